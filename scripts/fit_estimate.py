@@ -35,6 +35,7 @@ CREDIT = (
     "Green Coding Solutions (green-coding-solutions/cloud-energy, commit 6a25a2bd8e0e; "
     "MIT licence, copyright 2022 Green Coding Solutions)."
 )
+PLAIN_TERMS = 7  # the constant and the six inputs, which server_terms lists before their products
 FOLDS = 5
 FUTURE_YEAR = 2020
 PENALTIES = (0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
@@ -130,11 +131,12 @@ def design(systems: list[System]) -> Array:
     """One row for each system and load: every load term times every server term."""
     servers = np.array([server_terms(as_server(system.machine)) for system in systems])
     loads = np.array([load_terms(load) for load in LOADS])
-    return np.einsum("st,lk->slkt", servers, loads).reshape(len(systems) * len(LOADS), -1)
+    products: Array = np.einsum("st,lk->slkt", servers, loads)
+    return products.reshape(len(systems) * len(LOADS), -1)
 
 
 def regress(systems: list[System], penalty: float) -> ServerModel:
-    """Ridge regression of log watts. The model has no hosts or error range yet."""
+    """Ridge regression of log watts. The model has no error range yet."""
     terms = design(systems)
     target = np.log([system.watts for system in systems]).ravel()
     # Some CPU models were submitted dozens of times, and would drown out the others.
@@ -143,15 +145,20 @@ def regress(systems: list[System], penalty: float) -> ServerModel:
     # Only the products are shrunk in earnest, so that sparse regions fall back on a power law.
     load_count = len(load_terms(0.0))
     shrinkage = np.full((load_count, terms.shape[1] // load_count), penalty)
-    shrinkage[:, : 1 + len(Server._fields)] = 0.01
+    shrinkage[:, :PLAIN_TERMS] = 0.01
     weighted = terms.T * weight
     weights = np.linalg.solve(weighted @ terms + np.diag(shrinkage.ravel()), weighted @ target)
     servers = np.array([as_server(system.machine) for system in systems])
+    sockets = np.array([[system.machine.sockets] for system in systems])
+    socket_w = np.array([system.watts for system in systems]) / sockets
+    extremes = np.array([socket_w.min(axis=0), socket_w.max(axis=0)]).round(1)
     return ServerModel(
         least=Server(*servers.min(axis=0).tolist()),
         most=Server(*servers.max(axis=0).tolist()),
+        idle_w=extremes[:, 0].tolist(),
+        full_w=extremes[:, -1].tolist(),
         weights=weights.reshape(load_count, -1).round(5).tolist(),
-        hosts=[],
+        hosts=typical_hosts(systems),
         low=1.0,
         high=1.0,
     )
@@ -208,7 +215,7 @@ def fit(systems: list[System]) -> ServerModel:
     }
     penalty = min(held_out, key=lambda candidate: mape(held_out[candidate]))
     low, high = np.quantile(1 / held_out[penalty], [0.05, 0.95]).round(3).tolist()
-    return regress(systems, penalty)._replace(hosts=typical_hosts(systems), low=low, high=high)
+    return regress(systems, penalty)._replace(low=low, high=high)
 
 
 def grouped_split(systems: list[System]) -> Scored:

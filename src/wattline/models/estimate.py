@@ -28,15 +28,16 @@ class _Doubt(NamedTuple):
     factor: float  # how far off, either way, this alone may put the estimate
 
 
-class _SmallComputer(NamedTuple):
+class _AssumedWatts(NamedTuple):
     idle_w: float
     busy_w: float  # added at full load, whatever the number of cores
     busy_core_w: float
 
 
-_SMALL_COMPUTERS = {
-    "laptop": _SmallComputer(idle_w=6.0, busy_w=10.0, busy_core_w=3.0),
-    "board": _SmallComputer(idle_w=2.5, busy_w=0.0, busy_core_w=0.8),
+_ASSUMED_WATTS = {
+    "desktop": _AssumedWatts(idle_w=30.0, busy_w=30.0, busy_core_w=7.0),
+    "laptop": _AssumedWatts(idle_w=6.0, busy_w=10.0, busy_core_w=3.0),
+    "board": _AssumedWatts(idle_w=2.5, busy_w=0.0, busy_core_w=0.8),
 }
 _ARM_SERVER_SCALE = 0.7
 _ARM_HOST_CORES = 64
@@ -86,12 +87,10 @@ def _plausible_host(guest: Machine, kind: str, model: ServerModel) -> Server:
         # WSL shows all of the computer's CPUs by default.
         cores = seen.threads / threads_per_core if guest.wsl else _PERSONAL_HOST_CORES
         host = seen._replace(sockets=1, cores_per_socket=cores, threads_per_core=threads_per_core)
-        host = host._replace(gib_per_core=as_server(Machine()).gib_per_core)
     elif arm:
         host = as_server(Machine(cpus=_ARM_HOST_CORES))
     else:
-        host = min(model.hosts, key=lambda h: (h.amd != seen.amd, abs(h.year - seen.year)))
-        host = host._replace(year=seen.year)
+        host = _typical_host(seen, model)._replace(year=seen.year)
     # AMD's names give the size of the socket away: "EPYC 7763 64-Core Processor".
     if named := re.search(r"([1-9]\d{0,2})-Core", guest.cpu_name or ""):
         host = host._replace(cores_per_socket=int(named[1]))
@@ -102,17 +101,19 @@ def _plausible_host(guest: Machine, kind: str, model: ServerModel) -> Server:
     return host._replace(cores_per_socket=seen.threads / host.threads_per_core)
 
 
+def _typical_host(like: Server, model: ServerModel) -> Server:
+    return min(model.hosts, key=lambda host: (host.amd != like.amd, abs(host.year - like.year)))
+
+
 def _whole_machine_watts(host: Server, kind: str, arm: bool, model: ServerModel) -> list[float]:
-    if small := _SMALL_COMPUTERS.get(kind):
-        busy_w = small.busy_w + small.busy_core_w * host.sockets * host.cores_per_socket
-        return [small.idle_w + busy_w * load for load in LOADS]
+    if assumed := _ASSUMED_WATTS.get(kind):
+        busy_w = assumed.busy_w + assumed.busy_core_w * host.sockets * host.cores_per_socket
+        return [assumed.idle_w + busy_w * load for load in LOADS]
     if arm:
         # Firmware often shows clusters as sockets, and the data's many-core sockets are all EPYC.
         cores = host.sockets * host.cores_per_socket
         sockets = min(host.sockets, math.ceil(cores / _ARM_HOST_CORES))
-        epyc = host._replace(
-            amd=1.0, sockets=sockets, cores_per_socket=cores / sockets, threads_per_core=2
-        )
+        epyc = host._replace(amd=1.0, sockets=sockets, cores_per_socket=cores / sockets)
         return [_ARM_SERVER_SCALE * value for value in server_watts(epyc, model)]
     return server_watts(host, model)
 
@@ -120,15 +121,13 @@ def _whole_machine_watts(host: Server, kind: str, arm: bool, model: ServerModel)
 def _training_doubts(machine: Machine, host: Server, kind: str, model: ServerModel) -> list[_Doubt]:
     """At most one note on how the machine differs from those that the model was fitted on."""
     factor = _UNUSUAL_SERVER_FACTOR
-    if kind in _SMALL_COMPUTERS:
-        what = "a laptop-class computer" if kind == "laptop" else "a single-board computer"
-        reason = f"this is {what}, so its watts are assumed from its number of cores"
+    if kind in _ASSUMED_WATTS:
+        reason = (
+            f"this computer is of {kind} class, so its watts are assumed from its number of cores"
+        )
         factor = _UNFITTED_KIND_FACTOR
     elif machine.arch == "aarch64":
-        reason = f"this is an ARM server, assumed to draw {_ARM_SERVER_SCALE:.0%} as much as one"
-        factor = _UNFITTED_KIND_FACTOR
-    elif kind == "desktop":
-        reason = "this is a desktop, assumed to draw as much as a server of its size"
+        reason = f"this is an ARM server, assumed to draw {_ARM_SERVER_SCALE:.0%} of an x86 one"
         factor = _UNFITTED_KIND_FACTOR
     elif differences := _server_differences(machine, host, model):
         reason = f"this one is scaled from the nearest of them: {', '.join(differences)}"
@@ -140,12 +139,15 @@ def _training_doubts(machine: Machine, host: Server, kind: str, model: ServerMod
 
 def _server_differences(machine: Machine, host: Server, model: ServerModel) -> list[str]:
     least, most = model.least, model.most
-    needed = [generation_year(machine), machine.cpus]
+    needed: list[float | None] = [generation_year(machine), machine.cpus]
     if not machine.virtual:
         needed += [machine.cores, machine.sockets, machine.base_hz, machine.memory_bytes]
+    # The data has small Xeons of most generations, but only the largest EPYCs.
+    fewest_cores = _typical_host(host, model).cores_per_socket / 2 if host.amd else 0
     checks = {
         "its CPU is newer": host.year > most.year,
         "it has more cores a socket": host.cores_per_socket > most.cores_per_socket,
+        "it has few cores for its generation": host.cores_per_socket < fewest_cores,
         "it has more sockets": host.sockets > most.sockets,
         "it has more memory a core": host.gib_per_core > most.gib_per_core,
         "its clock is outside their range": not least.ghz <= host.ghz <= most.ghz,

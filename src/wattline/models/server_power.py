@@ -27,7 +27,7 @@ class Server(NamedTuple):
     ghz: float
     sockets: float
     cores_per_socket: float
-    threads_per_core: float
+    threads_per_core: float  # sets a guest's share, but not the watts
     gib_per_core: float
 
     @property
@@ -40,6 +40,8 @@ class ServerModel(NamedTuple):
 
     least: Server  # the range of each input in the training set
     most: Server
+    idle_w: list[float]  # the least and most watts a socket in the training set
+    full_w: list[float]
     weights: list[list[float]]  # for each load term, a weight for each server term
     hosts: list[Server]  # a typical two-socket server of each vendor and generation
     low: float
@@ -52,6 +54,8 @@ def load_model(path: str = COEFFICIENTS_PATH) -> ServerModel:
     return ServerModel(
         least=Server(*stored["least"]),
         most=Server(*stored["most"]),
+        idle_w=stored["idle_w"],
+        full_w=stored["full_w"],
         weights=stored["weights"],
         hosts=[Server(*host) for host in stored["hosts"]],
         low=stored["low"],
@@ -77,13 +81,13 @@ def as_server(machine: Machine) -> Server:
 
 def server_terms(server: Server) -> list[float]:
     """A constant, the inputs scaled to roughly -1 ... 1, and their pairwise products."""
+    # Threads a core are left out: in the data, they only mark which CPUs are old.
     inputs = (
         (server.year - 2014) / 6,
         2 * server.amd - 1,
         math.log2(server.ghz / 2.5) * 2,
         math.log2(server.sockets / 2),
         math.log2(server.cores_per_socket / 12) / 2,
-        2 * server.threads_per_core - 3,
         math.log2(server.gib_per_core / 2) / 2,
     )
     products = [first * second for at, first in enumerate(inputs) for second in inputs[at:]]
@@ -94,24 +98,31 @@ def load_terms(load: float) -> tuple[float, ...]:
     return (1.0, load - 0.5, math.sqrt(load) - 0.7, (load - 0.5) ** 2)
 
 
-def within_training(server: Server, model: ServerModel) -> Server:
+def _within_training(server: Server, model: ServerModel) -> Server:
     """The nearest inputs in the training range: beyond it, products of inputs run away."""
-    ranges = zip(server, model.least, model.most, strict=True)
-    return Server(*(min(max(value, least), most) for value, least, most in ranges))
+    return Server(*map(_clamp, server, model.least, model.most))
 
 
 def server_watts(server: Server, model: ServerModel) -> list[float]:
     """Wall watts at each of LOADS."""
-    known = within_training(server, model)
+    known = _within_training(server, model)
     terms = server_terms(known)
     factors = [_dot(weights, terms) for weights in model.weights]
-    extra_cores = max(1.0, server.cores_per_socket / known.cores_per_socket)
-    scale = server.sockets / known.sockets * math.pow(extra_cores, _EXTRA_CORES_EXPONENT)
-    watts: list[float] = []
+    fitted: list[float] = []
     for load in LOADS:
-        estimate = scale * math.exp(_dot(factors, list(load_terms(load))))
-        watts.append(max(estimate, watts[-1] * _LEAST_STEP) if watts else estimate)
-    return watts
+        socket_w = math.exp(_dot(factors, list(load_terms(load)))) / known.sockets
+        fitted.append(max(socket_w, fitted[-1] * _LEAST_STEP) if fitted else socket_w)
+    # Inputs that are each in range can still combine into a machine that nobody measured.
+    full = _clamp(fitted[-1], *model.full_w)
+    idle = _clamp(fitted[0] * full / fitted[-1], *model.idle_w)
+    stretch = (full - idle) / (fitted[-1] - fitted[0])
+    extra_cores = max(1.0, server.cores_per_socket / known.cores_per_socket)
+    scale = server.sockets * math.pow(extra_cores, _EXTRA_CORES_EXPONENT)
+    return [scale * (idle + (socket_w - fitted[0]) * stretch) for socket_w in fitted]
+
+
+def _clamp(value: float, least: float, most: float) -> float:
+    return min(max(value, least), most)
 
 
 def _dot(left: list[float], right: list[float]) -> float:
