@@ -1,0 +1,38 @@
+"""Where your software's energy goes. docs/library.md describes these names."""
+
+# Everything loads on first use: a program that only marks regions must not wait for numpy.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from wattline.api import calibrate as calibrate
+    from wattline.api import doctor as doctor
+    from wattline.api import load as load
+    from wattline.api import profile as profile
+    from wattline.api import run as run
+    from wattline.core.errors import WattlineError as WattlineError
+    from wattline.core.profile import Profile as Profile
+    from wattline.core.recording import Recording as Recording
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "calibrate": "api",
+    "doctor": "api",
+    "load": "api",
+    "profile": "api",
+    "run": "api",
+    "WattlineError": "core.errors",
+    "Profile": "core.profile",
+    "Recording": "core.recording",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wattline' has no attribute {name!r}")
+    value = globals()[name] = getattr(__import__(f"wattline.{_HOMES[name]}", fromlist=[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

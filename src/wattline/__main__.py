@@ -1,0 +1,3 @@
+from wattline.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Turns a recording's raw observations into a profile."""

@@ -1,0 +1,225 @@
+"""Makes a profile from a recording. docs/accounting.md gives the rules."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wattline.analysis.domains import Channel, Channels, never_falling
+from wattline.analysis.gpu import share_gpu
+from wattline.analysis.idle import Idle, estimate_idle
+from wattline.analysis.load import Load, usage_timelines
+from wattline.analysis.notes import attribution_caveats
+from wattline.analysis.regions import Spans
+from wattline.analysis.segments import Segments, label
+from wattline.analysis.sharing import mean_over, share_out
+from wattline.analysis.slices import Cumulative
+from wattline.analysis.stacks import GPU_STACK, UNSAMPLED_STACK, call_tree, source_lines
+from wattline.analysis.tasks import Tasks
+from wattline.analysis.watts import Weights, fit_weights
+from wattline.core.arrays import Floats, Ints, latest_before, ratio, running_total, sums
+from wattline.core.caveat import Caveat
+from wattline.core.profile import Profile
+from wattline.core.recording import NodeRecording, Recording
+from wattline.core.results import Costs, DomainResult, NodeProfile, Split, add_splits
+
+
+def attribute(recording: Recording) -> Profile:
+    with recording.checked():
+        return Profile([_Node(node).profile() for node in recording.nodes], recording)
+
+
+class _AboveIdle(NamedTuple):
+    """One domain on the common intervals."""
+
+    idle: Idle
+    idle_j: Floats
+    joules: Floats
+
+
+class _Node:
+    def __init__(self, node: NodeRecording) -> None:
+        self._node = node
+        self._caveats = [Caveat(str(code), str(text)) for code, text in node.lists["caveats"]]
+        self._tasks = Tasks(node)
+        self._load = Load(node, self._tasks)
+        self._channels = Channels(node, self._load, self._caveats)
+        self._tree, stack_of = call_tree(node)
+        self._spans = Spans(node, self._tasks)
+        self._boundaries = self._spans.boundaries()
+        self._segments = label(node, self._tasks, self._load.slices, stack_of, self._boundaries[:2])
+        if not self._tasks.threads:
+            self._tasks.add_placeholder("(program)")
+
+        parts = [part for one in self._channels.counted for part in self._channels.parts(one)]
+        self._parts = [part for part in parts if part.series.total_seen_s]
+        self._cpu_parts = [part for part in self._parts if part.domain.component != "gpu"]
+        self._edges = max((part.series.times for part in self._parts), key=len)
+        machine = node.machine
+        confined = machine.usable_cpus and machine.cpus
+        self._share = min(machine.usable_cpus / machine.cpus, 1.0) if confined else 1.0  # type: ignore[operator]
+        self._above = {
+            channel.domain.name: self._above_idle(channel)
+            for channel in self._channels.all
+            if channel.series.total_seen_s
+        }
+
+    def profile(self) -> NodeProfile:
+        node, tasks = self._node, self._tasks
+        weights, kind_names = self._weights()
+        pieces, shares = self._cpu_costs(weights)
+        splits = {}
+        for channel in self._channels.all:
+            if channel.domain.name in self._above:
+                mine = shares
+                if channel.domain.component == "gpu":
+                    gpu_pieces, mine = self._gpu_costs(channel)
+                    pieces += gpu_pieces
+                splits[channel.domain.name] = self._split(channel, *mine)
+        for channel in self._channels.counted:
+            names = [part.domain.name for part in self._channels.parts(channel)]
+            splits[channel.domain.name] = add_splits(splits.get(name, Split()) for name in names)
+        costs = Costs._make(np.concatenate(columns) for columns in zip(*pieces, strict=True))
+        idle_j = np.sum([self._job_idle_j(part) for part in self._parts], axis=0)
+        process_of = np.array([thread.process for thread in tasks.threads], np.int64)
+        regions = self._spans.costs(costs, process_of, self._edges, idle_j)
+        domains = [
+            self._result(one, splits.get(one.domain.name, Split())) for one in self._channels.all
+        ]
+        inseparable = [kind_names[kind] for kind in weights.inseparable if kind < len(kind_names)]
+        self._caveats += attribution_caveats(
+            node, domains, regions, weights, inseparable, self._share
+        )
+        return NodeProfile(
+            node.name,
+            node.duration_s,
+            domains,
+            tasks.processes,
+            tasks.threads,
+            self._idle_by_thread(idle_j),
+            self._tree,
+            costs,
+            regions,
+            *source_lines(node),
+            usage_timelines(node, self._load),
+            "regression" if weights.fitted else "time_shares",
+            weights.lag_s,
+            self._caveats,
+        )
+
+    def _above_idle(self, channel: Channel) -> _AboveIdle:
+        siblings = [one for one in self._channels.all if one.domain.inside == channel.domain.inside]
+        idle = estimate_idle(self._node, self._load, channel, siblings)
+        joules, seen_s = channel.series.steps(self._edges)
+        above = never_falling(running_total(joules - idle.watts * seen_s))
+        return _AboveIdle(idle, idle.watts * seen_s, np.diff(above))
+
+    def _cpu_joules(self) -> Floats:
+        return np.sum([self._above[part.domain.name].joules for part in self._cpu_parts], axis=0)  # type: ignore[no-any-return]
+
+    def _others_s(self, edges: Floats) -> Floats:
+        background = self._above[self._cpu_parts[0].domain.name].idle.background_cpus
+        return self._load.others(edges, background)
+
+    @property
+    def _is_measured(self) -> bool:
+        return all(part.domain.origin == "measured" for part in self._cpu_parts)
+
+    def _weights(self) -> tuple[Weights, list[str]]:
+        """Also returns the names of the kinds of work that are functions."""
+        segments = self._segments
+        if not self._is_measured:  # the model knows nothing but CPU time
+            return Weights(np.ones(len(segments.thread))), []
+        numbers: dict[tuple[str, str | None, int | None], int] = {}
+        of_frame = [numbers.setdefault(one.function_key, len(numbers)) for one in self._tree.frames]
+        function = np.array(of_frame)[self._tree.frame[segments.stack]]
+        kind = np.where(
+            segments.stack == UNSAMPLED_STACK, len(numbers) + self._unsampled_kinds(), function
+        )
+        whole = np.diff(self._edges) * 0.999
+        usable = np.all([part.series.steps(self._edges)[1] >= whole for part in self._cpu_parts], 0)
+        weights = fit_weights(
+            segments, kind, self._edges, self._cpu_joules(), usable, self._others_s
+        )
+        return weights, [key[0] for key in numbers]
+
+    def _unsampled_kinds(self) -> Ints:
+        """Without a stack, work is told apart by the last region mark, or else by its thread."""
+        segments = self._segments
+        thread, time, place = self._boundaries
+        index = latest_before(thread, time, segments.thread, (segments.start + segments.end) / 2)
+        after_mark = len(self._tasks.threads) + np.append(place, 0)[index]
+        return np.where(index >= 0, after_mark, segments.thread)
+
+    def _cpu_costs(self, weights: Weights) -> tuple[list[Costs], tuple[Floats, Floats]]:
+        edges = np.maximum(self._edges - weights.lag_s, 0)
+        edges[-1] = self._edges[-1]
+        joules = self._cpu_joules()
+        shares = share_out(
+            self._segments, weights, edges, joules, self._others_s(edges), spill=self._is_measured
+        )
+        # The two agree but for rounding, which would otherwise show as rows that do not add up.
+        scale = ratio(np.array(joules @ shares.program), np.array(shares.segment_j.sum()))
+        program = shares.program * (scale > 0)
+        return [Costs(*self._segments, shares.segment_j * scale)], (program, shares.others)
+
+    def _gpu_costs(self, channel: Channel) -> tuple[list[Costs], tuple[Floats, Floats]]:
+        edges = self._edges
+        shares = share_gpu(self._node, self._tasks, channel.number, edges, self._caveats)
+        pieces = []
+        for thread, share in shares.by_thread.items():
+            joules = self._above[channel.domain.name].joules * share
+            used = np.flatnonzero(joules > 0)
+            owner, stack = np.full(len(used), thread), np.full(len(used), GPU_STACK)
+            no_cpu = np.zeros(len(used))
+            pieces.append(Costs(owner, stack, edges[used], edges[used + 1], no_cpu, joules[used]))
+        return pieces, (sum(shares.by_thread.values(), 0 * shares.others), shares.others)
+
+    def _job_idle_j(self, channel: Channel) -> Floats:
+        """A job confined to some CPUs bears that part of idle, but all of its GPUs'."""
+        share = 1.0 if channel.domain.component == "gpu" else self._share
+        return self._above[channel.domain.name].idle_j * share
+
+    def _split(self, channel: Channel, program: Floats, others: Floats) -> Split:
+        above = self._above[channel.domain.name]
+        total_j = channel.series.total_j
+        idle_j = min(float(self._job_idle_j(channel).sum()), total_j)
+        active_j = float(above.joules @ program)
+        others_j = max(float(above.joules @ others + above.idle_j.sum() - idle_j), 0.0)
+        rest_j = total_j - idle_j - active_j - others_j
+        return Split(
+            total_j, idle_j, active_j, others_j, rest_j if rest_j > 1e-12 * total_j else 0.0
+        )
+
+    def _idle_by_thread(self, idle_j: Floats) -> Floats:
+        """By CPU time in each interval; equally among the living threads when none ran."""
+        segments: Segments = self._segments
+        edges, count = self._edges, len(self._tasks.threads)
+        cpu_s = self._load.program.between(edges)
+        ran = cpu_s > 1e-9
+        per_cpu_s = mean_over(segments.start, segments.end, edges, ratio(idle_j * ran, cpu_s))
+        shares = sums(segments.thread, segments.cpu_s * per_cpu_s, count)
+        born, died = self._tasks.lifetimes(self._node.duration_s)
+        living_s = Cumulative(born, died, died - born).between(edges)
+        shares += (died - born) * mean_over(born, died, edges, ratio(idle_j * ~ran, living_s))
+        if shares.sum() <= 0:
+            shares = np.ones(count)
+        return shares * idle_j.sum() / shares.sum()  # type: ignore[no-any-return]
+
+    def _result(self, channel: Channel, split: Split) -> DomainResult:
+        domain = channel.domain
+        parts = [self._above.get(part.domain.name) for part in self._channels.parts(channel)]
+        idles = [part.idle for part in parts if part]
+        curve = self._node.curve
+        return DomainResult(
+            str(domain.name),
+            str(domain.component),
+            domain.origin,
+            channel.method,
+            domain.inside,
+            any(channel is one for one in self._channels.counted),
+            split,
+            *channel.series,
+            idle_w=float(sum(idle.watts for idle in idles)) if idles else None,
+            idle_origin=idles[0].origin if idles else None,
+            error_range=(curve.low, curve.high) if domain.origin == "modelled" else None,
+        )

@@ -1,0 +1,93 @@
+"""What each domain would have drawn doing nothing."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wattline.analysis.domains import Channel, modelled_watts
+from wattline.analysis.gpu import busy_share
+from wattline.analysis.load import Load
+from wattline.core.arrays import Flags, Floats, quantile, ratio, sums
+from wattline.core.recording import NodeRecording
+from wattline.models.calibration import quiet_cpus
+
+_PROGRAM_ASLEEP_CPUS = 0.02
+_LEAST_QUIET_S = 0.15
+_NEAR_QUIETEST_CPUS = 0.1
+_GPU_PRIOR_SHARE = 0.15  # of its power limit: an assumption, not a measurement
+
+
+class Idle(NamedTuple):
+    watts: float
+    origin: str
+    background_cpus: float = 0.0  # other processes' load that the figure includes
+
+
+def estimate_idle(
+    node: NodeRecording, load: Load, channel: Channel, siblings: list[Channel]
+) -> Idle:
+    idle = _calibrated(node, channel, siblings)
+    if channel.domain.origin == "modelled":
+        idle = Idle(float(node.curve.watts[0]), "model")
+    elif idle is None:
+        joules, seen_s = channel.series.steps(load.times)
+        estimate = _of_gpu if channel.domain.component == "gpu" else _of_cpu
+        idle = estimate(node, load, channel, joules, seen_s)
+    mean_w = channel.series.total_j / channel.series.total_seen_s
+    return idle._replace(watts=min(idle.watts, mean_w))
+
+
+def _calibrated(node: NodeRecording, channel: Channel, siblings: list[Channel]) -> Idle | None:
+    calibration = node.facts.get("calibration")
+    if not calibration:
+        return None
+    idle_w = calibration["idle_w"]
+    watts = idle_w.get(channel.domain.name)
+    if channel.method == "difference" and channel.domain.inside in idle_w:
+        inner_w = sum(idle_w.get(one.domain.name, 0.0) for one in siblings)
+        watts = max(idle_w[channel.domain.inside] - inner_w, 0.0)
+    if watts is None:
+        return None
+    return Idle(float(watts), "calibration", float(calibration["background_cpus"]))
+
+
+def _settled(quiet: Flags) -> Flags:
+    """Without the first of each quiet stretch: sensors lag, and hardware winds down."""
+    return quiet & np.append(quiet[0], quiet[:-1])
+
+
+def _of_cpu(
+    node: NodeRecording, load: Load, channel: Channel, joules: Floats, seen_s: Floats
+) -> Idle:
+    others = load.others_cpus
+    asleep = load.program_cpus < _PROGRAM_ASLEEP_CPUS
+    quiet = _settled(asleep & (others < quiet_cpus(node.machine))) & (seen_s > 0)
+    if seen_s[quiet].sum() >= _LEAST_QUIET_S:
+        quiet &= others <= quantile(others[quiet], 0.25) + _NEAR_QUIETEST_CPUS
+        background = float(np.average(others[quiet], weights=seen_s[quiet]))
+        return Idle(joules[quiet].sum() / seen_s[quiet].sum(), "idle_intervals", background)
+    # The level is this machine's own; only the ratio of idle to loaded power is borrowed.
+    loaded_w = np.average(modelled_watts(node, load), weights=seen_s)
+    watts = joules.sum() / seen_s.sum() * node.curve.watts[0] / loaded_w
+    return Idle(min(float(watts), _lowest_w(joules, seen_s)), "prior")
+
+
+def _of_gpu(
+    node: NodeRecording, load: Load, channel: Channel, joules: Floats, seen_s: Floats
+) -> Idle:
+    busy = busy_share(node, channel.number, load.times)
+    if busy is not None:
+        quiet = _settled(busy == 0) & (seen_s > 0)
+        if seen_s[quiet].sum() >= min(_LEAST_QUIET_S, 0.9 * seen_s.sum()):
+            # A GPU keeps its clocks up for a while after work, so take the low end.
+            return Idle(_lowest_w(joules[quiet], seen_s[quiet]), "idle_intervals")
+    limit_w = channel.domain.limit_w or joules.sum() / seen_s.sum()
+    return Idle(min(_GPU_PRIOR_SHARE * limit_w, _lowest_w(joules, seen_s)), "prior")
+
+
+def _lowest_w(joules: Floats, seen_s: Floats) -> float:
+    """Over half-seconds, since a single interval may have missed an update of its counter."""
+    group = (np.cumsum(seen_s) // 0.5).astype(np.int64)
+    seconds = sums(group, seen_s)
+    watts = ratio(sums(group, joules), seconds)
+    return quantile(watts[seconds >= seconds.max() / 2], 0.05)

@@ -1,0 +1,122 @@
+"""How busy the machine was, and how much of that was the program."""
+
+import numpy as np
+
+from wattline.analysis.slices import Cumulative, Slices, on_cpu
+from wattline.analysis.tasks import Tasks
+from wattline.core.arrays import Floats, ratio, running_total, sums
+from wattline.core.recording import NodeRecording
+from wattline.core.schema import USAGE
+
+# /proc counts in hundredths of a second, which is noise over any shorter time than this.
+_SMOOTHING_S = 0.3
+_TICK_S = 0.01
+_UNSEEN = "(short-lived processes)"
+_LONGEST_EXIT_S = 0.002
+
+
+class Load:
+    def __init__(self, node: NodeRecording, tasks: Tasks) -> None:
+        self.cpus = node.machine.cpus or 1
+        usage = node.table(USAGE)
+        times = node.seconds(usage["time"])
+        inside = (times > 0) & (times < node.duration_s)
+        self.times = np.concatenate(([0.0], times[inside], [node.duration_s]))
+
+        def sampled(column: Floats) -> Floats:
+            known = np.isfinite(column)
+            values = (
+                np.interp(self.times, times[known], column[known])
+                if known.any()
+                else self.times * 0
+            )
+            return values - float(values[0])
+
+        busy = self._busy_s(sampled(usage["busy_s"]), sampled(usage["idle_s"]))
+        self.slices = on_cpu(node, tasks)
+        reported = np.interp(self.times, times, usage["program_cpu_s"] - usage["program_cpu_s"][0])
+        self._add_unseen(tasks, reported, busy)
+        self.program = Cumulative(*self.slices[1:])
+        self._others = self._smoothed(busy - self.program.at(self.times))
+
+    def others(self, edges: Floats, background_cpus: float = 0.0) -> Floats:
+        """CPU-seconds of other processes in each interval, beyond the usual background."""
+        steps = np.maximum(self._others - background_cpus * np.diff(self.times), 0)
+        others = np.diff(np.interp(edges, self.times, running_total(steps)))
+        # On a full machine, the others ran exactly when the program did not.
+        free = np.maximum(self.cpus * np.diff(edges) - self.program.between(edges), 0)
+        window = ((edges[1:] - edges[0]) // _SMOOTHING_S).astype(np.int64)
+        wanted = sums(window, others)
+        for _ in range(4):
+            others = np.minimum(others, free)
+            others *= ratio(wanted, sums(window, others))[window]
+        return np.minimum(others, free)
+
+    @property
+    def others_cpus(self) -> Floats:
+        """In each interval between `times`, as is the next."""
+        return self._others / np.diff(self.times)
+
+    @property
+    def program_cpus(self) -> Floats:
+        return self.program.between(self.times) / np.diff(self.times)
+
+    def _busy_s(self, busy: Floats, idle: Floats) -> Floats:
+        """The kernel times idleness exactly but only samples busy time, so prefer the former."""
+        capacity = self.cpus * self.times
+        agree = abs(busy[-1] + idle[-1] - capacity[-1]) < 0.25 * capacity[-1]
+        return capacity - idle if agree else busy
+
+    def _smoothed(self, cumulative: Floats) -> Floats:
+        if cumulative[-1] < 1.5 * _TICK_S:
+            return np.zeros(len(self.times) - 1)
+        middle = (self.times[1:] + self.times[:-1]) / 2
+        reach = np.maximum(np.diff(self.times), _SMOOTHING_S) / 2
+        low, high = (np.clip(middle + sign * reach, 0, self.times[-1]) for sign in (-1, 1))
+        rise = np.interp(high, self.times, cumulative) - np.interp(low, self.times, cumulative)
+        steps = np.maximum(rise / (high - low), 0) * np.diff(self.times)
+        scaled: Floats = steps * min(cumulative[-1] / max(steps.sum(), 1e-12), 1.0)
+        return scaled
+
+    def _add_unseen(self, tasks: Tasks, reported: Floats, busy: Floats) -> None:
+        """The kernel's total for the process tree includes time that no slice shows."""
+        missing_s = reported[-1] - self.slices.cpu_s.sum()
+        # A process still frees its memory after the kernel has announced its exit.
+        exits = np.array(tasks.exits).reshape(-1, 2)
+        if missing_s > 2 * _TICK_S and len(exits) and tasks.running:
+            each_s = min(missing_s / len(exits), _LONGEST_EXIT_S)
+            times, cpu_s = exits[:, 1], np.full(len(exits), each_s)
+            tails = Slices(exits[:, 0].astype(np.int64), times, times + each_s, cpu_s)
+            self.slices = self.slices.joined(tails.clipped(self.times[-1]))
+        if reported[-1] - self.slices.cpu_s.sum() < max(2 * _TICK_S, 0.02 * reported[-1]):
+            return
+        seen = Cumulative(*self.slices[1:]).at(self.times)
+        unseen = np.maximum(np.minimum.accumulate((reported - seen)[::-1])[::-1], 0)
+        # A child is reported when it is reaped, but it ran when the machine had room for it.
+        room = np.maximum.accumulate(busy - seen)
+        unseen = np.maximum(room + np.maximum.accumulate((unseen - room)[::-1])[::-1], 0)
+        unseen[0] = 0
+        thread = np.full(len(unseen) - 1, tasks.add_placeholder(_UNSEEN))
+        extra = Slices(thread, self.times[:-1], self.times[1:], np.diff(unseen))
+        self.slices = self.slices.joined(extra.clipped(self.times[-1]))
+
+
+def usage_timelines(node: NodeRecording, load: Load) -> dict[str, Floats]:
+    """Levels at the end of each interval, and rates over it; NaN where nothing was read."""
+    usage = node.table(USAGE)
+    times = node.seconds(usage["time"])
+    timelines = {
+        "time_s": load.times[1:],
+        "program_cpus": load.program_cpus,
+        "others_cpus": load.others_cpus,
+    }
+    for name in (name for name, _ in USAGE.columns if name.endswith("_bytes")):
+        known = np.isfinite(usage[name])
+        values = np.full(len(load.times), np.nan)
+        if known.any():
+            values = np.interp(load.times, times[known], usage[name][known])
+        if "memory" in name:
+            timelines[name] = values[1:]
+        else:
+            timelines[f"{name}_per_s"] = np.maximum(np.diff(values), 0) / np.diff(load.times)
+    return timelines

@@ -1,0 +1,72 @@
+"""Caveats about how a node's energy was shared out."""
+
+from collections.abc import Iterator
+
+from wattline.analysis.watts import Weights
+from wattline.core.arrays import sums
+from wattline.core.caveat import Caveat
+from wattline.core.recording import NodeRecording
+from wattline.core.results import DomainResult, RegionCosts
+from wattline.core.units import duration
+
+_NAMES_SHOWN = 5
+_LEAST_REGION_S = 0.02
+
+
+def attribution_caveats(
+    node: NodeRecording,
+    domains: list[DomainResult],
+    regions: RegionCosts,
+    weights: Weights,
+    inseparable: list[str],
+    machine_share: float,
+) -> Iterator[Caveat]:
+    counted = [domain for domain in domains if domain.counted]
+    if not node.facts.get("complete"):
+        yield Caveat(
+            "incomplete",
+            f"The recording stops after {duration(node.duration_s)}, before its run had ended: "
+            "the recorder was killed, ran out of disk, or is still running.",
+        )
+    if any(domain.idle_origin == "prior" for domain in counted):
+        yield Caveat(
+            "idle_prior",
+            "The machine was never idle during the run, so idle power is a guess from typical "
+            "machines. The total is not affected; run `wattline calibrate` to sharpen the split.",
+        )
+    if machine_share < 1:
+        yield Caveat(
+            "confined",
+            f"The job may use {machine_share:.0%} of the machine's CPUs, so it bears that part of "
+            "idle; the remainder counts as others'.",
+        )
+    if node.facts.get("stacks") and not weights.fitted:
+        modelled = any(domain.origin == "modelled" for domain in counted)
+        why = "the model knows only CPU load" if modelled else "the readings show no difference"
+        yield Caveat(
+            "time_shares",
+            f"Functions and lines show time shares: all are given the same watts, as {why}.",
+        )
+    elif len(inseparable) > 1:
+        yield Caveat(
+            "time_shares",
+            f"{_listed(inseparable)} only ran side by side, so between them these are time shares.",
+        )
+    open_s = sums(regions.region, regions.duration_s, len(regions.names))
+    calls = sums(regions.region, regions.calls, len(regions.names))
+    short = [
+        name
+        for name, s, n in zip(regions.names, open_s, calls, strict=True)
+        if n and s < _LEAST_REGION_S
+    ]
+    if short:
+        yield Caveat(
+            "short_region",
+            f"Too short for the sensor to resolve, and so priced at the power around them: "
+            f"{_listed(short)}. Repeat them for a firmer figure.",
+        )
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more

@@ -1,0 +1,160 @@
+"""Learns how many watts each kind of work draws, and how late the sensor reports them.
+
+Power in each interval is regressed on the CPU time of each kind, with one more term for other
+processes. The fit is used only if it predicts intervals that it has not seen better than one
+figure for all does.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from wattline.analysis.segments import Segments
+from wattline.analysis.slices import Cumulative
+from wattline.core.arrays import Flags, Floats, Ints, quantile, sums
+
+_MOST_KINDS = 40
+_LEAST_SHARE = 0.003  # of the program's CPU time, for a kind to get a figure of its own
+_LEAST_INTERVALS = 30
+_FIT_INTERVALS, _LAG_INTERVALS = 60_000, 4_000
+_FOLDS = 5
+_BLOCK = 10  # neighbouring intervals share their errors, so they are held out together
+_SHRINKAGES = (0.002, 0.01, 0.05, 0.25)
+# Other processes' load is known to about 0.02 CPUs. Ten times that variance keeps the noise from
+# passing for evidence that they draw nothing.
+_OTHERS_SHRINKAGE = 0.004
+_LEAST_GAIN, _LEAST_T = 0.03, 2.5
+_LEAST_DIFFERENCE = 0.02
+_LAG_STEPS = np.arange(0, 16) / 5  # in intervals
+_FLOOR = 0.01
+
+
+class Weights(NamedTuple):
+    """Relative watts: 1 is the mean."""
+
+    segment: Floats
+    others: float = 1.0
+    lag_s: float = 0.0
+    fitted: bool = False
+    inseparable: tuple[int, ...] = ()  # kinds that only ever ran side by side
+
+
+def fit_weights(
+    segments: Segments,
+    kind: Ints,
+    edges: Floats,
+    joules: Floats,
+    usable: Flags,
+    others: Callable[[Floats], Floats],
+) -> Weights:
+    """`joules` is the energy above idle between `edges`; `others` gives their CPU time likewise."""
+    plain = Weights(np.ones(len(kind)))
+    seconds = np.diff(edges)
+    usual_s = quantile(seconds, 0.5)
+    rows = np.flatnonzero(usable & (seconds > usual_s / 2))
+    if len(rows) < _LEAST_INTERVALS or not len(kind) or joules[rows].sum() <= 0:
+        return plain
+
+    cpu_s = sums(kind, segments.cpu_s, 0)
+    kinds = np.argsort(-cpu_s)[:_MOST_KINDS]
+    kinds = kinds[cpu_s[kinds] > _LEAST_SHARE * cpu_s.sum()]
+    column_of = np.full(len(cpu_s), len(kinds))  # the minor kinds share the last
+    column_of[kinds] = np.arange(len(kinds))
+    column = column_of[kind]
+    curves = [
+        Cumulative(segments.start[chosen], segments.end[chosen], segments.cpu_s[chosen])
+        for chosen in (column == index for index in range(len(kinds) + 1))
+    ]
+
+    def design(rows: Ints, lag_s: float, others_s: Floats) -> Floats:
+        start, end = edges[rows] - lag_s, edges[rows + 1] - lag_s
+        columns = [curve.at(end) - curve.at(start) for curve in curves]
+        return np.asarray(np.column_stack([*columns, others_s[rows]]) / usual_s)
+
+    watts = joules / usual_s
+    few, others_s = _thinned(rows, _LAG_INTERVALS), others(edges)
+    lags = _LAG_STEPS * usual_s
+    errors = np.array([_fit_error(design(few, lag, others_s), watts[few]) for lag in lags])
+    lag_s = float(lags[_earliest_good(errors)])
+
+    rows = _thinned(rows, _FIT_INTERVALS)
+    fit = _validated_fit(design(rows, lag_s, others(edges - lag_s)), watts[rows])
+    if fit is None:
+        return plain._replace(lag_s=lag_s)
+    relative, own_evidence = fit
+    weight = relative[column]
+    mean = np.average(weight, weights=segments.cpu_s)
+    if np.average(abs(weight - mean), weights=segments.cpu_s) < _LEAST_DIFFERENCE * mean:
+        return Weights(np.full(len(kind), mean), float(relative[-1]), lag_s)
+    major = cpu_s[kinds] > 0.1 * cpu_s.sum()
+    inseparable = tuple(kinds[major & (own_evidence[: len(kinds)] < 0.7)].tolist())
+    return Weights(weight, float(relative[-1]), lag_s, True, inseparable)
+
+
+def _thinned(rows: Ints, most: int) -> Ints:
+    """Whole blocks, from all over the run."""
+    block = np.arange(len(rows)) // _BLOCK
+    return rows[block * 0.6180339887 % 1 < most / len(rows)]
+
+
+def _earliest_good(errors: Floats) -> int:
+    """A program that repeats itself fits as well a whole cycle later, so take the first dip."""
+    if errors.min() > (1 - 2 * _LEAST_GAIN) * errors[0]:
+        return 0
+    dips = errors <= np.append(errors[1:], np.inf)
+    return int(np.argmax(dips & (errors <= errors.min() + 0.1 * (errors.max() - errors.min()))))
+
+
+def _penalty(gram: Floats, count: int, shrinkage: float) -> Floats:
+    """Pulls every figure toward the mean, as a few intervals' worth of evidence would."""
+    penalty: Floats = shrinkage * np.diag(gram) + 0.5
+    penalty[-1] += _OTHERS_SHRINKAGE * count
+    return penalty
+
+
+def _solve(gram: Floats, moment: Floats, penalty: Floats) -> tuple[Floats, float]:
+    """Ridge regression toward the mean, with nothing below a floor. Also returns that mean."""
+    mean = max(float(moment.sum() / max(gram.sum(), 1e-12)), 1e-12)
+    system, target = gram + np.diag(penalty), moment + penalty * mean
+    watts = np.full(len(moment), _FLOOR * mean)
+    free = np.ones(len(moment), bool)
+    while free.any():
+        fixed = system[np.ix_(free, ~free)] @ watts[~free]
+        watts[free] = np.linalg.solve(system[np.ix_(free, free)], target[free] - fixed)
+        if watts[lowest := int(np.argmin(watts))] >= _FLOOR * mean:
+            break
+        watts[lowest], free[lowest] = _FLOOR * mean, False
+    return np.maximum(watts, _FLOOR * mean), mean
+
+
+def _fit_error(x: Floats, y: Floats) -> float:
+    gram = x.T @ x
+    watts, _ = _solve(gram, x.T @ y, _penalty(gram, len(y), _SHRINKAGES[0]))
+    return float(np.sum((y - x @ watts) ** 2))
+
+
+def _validated_fit(x: Floats, y: Floats) -> tuple[Floats, Floats] | None:
+    """Relative watts per column, and how much of each rests on the data and not on the pull."""
+    block = np.arange(len(y)) // min(_BLOCK, max(len(y) // (4 * _FOLDS), 1))
+    gram, moment = x.T @ x, x.T @ y
+    errors = np.zeros((len(_SHRINKAGES) + 1, len(y)))
+    for fold in range(_FOLDS):
+        held = block % _FOLDS == fold
+        x_held, y_held = x[held], y[held]
+        known_gram, known_moment = gram - x_held.T @ x_held, moment - x_held.T @ y_held
+        for index, shrinkage in enumerate(_SHRINKAGES):
+            penalty = _penalty(known_gram, int(np.sum(~held)), shrinkage)
+            watts, mean = _solve(known_gram, known_moment, penalty)
+            errors[index, held] = (y_held - x_held @ watts) ** 2
+        errors[-1, held] = (y_held - mean * x_held.sum(axis=1)) ** 2
+
+    best = int(np.argmin(errors[:-1].sum(axis=1)))
+    gains = np.bincount(block, errors[-1] - errors[best])
+    clear = gains.mean() > _LEAST_T * gains.std() / np.sqrt(len(gains))
+    if not clear or gains.sum() < _LEAST_GAIN * errors[-1].sum():
+        return None
+    penalty = _penalty(gram, len(y), _SHRINKAGES[best])
+    watts, mean = _solve(gram, moment, penalty)
+    probe = np.diag(_penalty(gram, len(y), _SHRINKAGES[1]))
+    return watts / mean, np.diag(np.linalg.solve(gram + probe, gram))

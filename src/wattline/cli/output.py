@@ -1,0 +1,67 @@
+"""What the verbs share in reading options and printing results."""
+
+import argparse
+import json
+import math
+import os
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TextIO
+
+from wattline.core.kinds import KINDS
+
+if TYPE_CHECKING:
+    from wattline.core.profile import Profile
+
+_WIDTH_OF_A_FILE = 140
+
+
+def tell(message: str) -> None:
+    """One line on stderr. If that is closed, there is no one to tell."""
+    from wattline.views.text import printable
+
+    with suppress(OSError):
+        if sys.stderr:
+            print(f"wattline: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def print_json(result: dict[str, Any], stream: TextIO | None = None) -> None:
+    print(json.dumps(result, allow_nan=False), file=stream, flush=True)
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object instead")
+
+
+def not_negative(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number that is 0 or more")
+
+
+def add_view_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--by", choices=KINDS, metavar="KIND", help=f"one table, by {', '.join(KINDS)}")
+    add("--top", type=not_negative, metavar="N", help="rows in each table; 0 for all")
+    add("--intensity", type=not_negative, metavar="G", help="grams of CO2e per kWh")
+    add("--price", type=not_negative, help="price of a kWh, in any currency")
+    add_json_option(parser)
+
+
+def terminal_width(stream: TextIO) -> int:
+    with suppress(OSError, ValueError):
+        return os.get_terminal_size(stream.fileno()).columns or _WIDTH_OF_A_FILE
+    return _WIDTH_OF_A_FILE
+
+
+def print_profile(profile: "Profile", arguments: argparse.Namespace, stream: TextIO) -> None:
+    rates = {"intensity": arguments.intensity, "price": arguments.price}
+    if arguments.json:
+        print_json(profile.to_dict(arguments.by, **rates), stream)
+        return
+    from wattline.views.terminal import Look, render
+
+    top = None if arguments.top is None else int(arguments.top)
+    look = Look(arguments.by, top, width=terminal_width(stream), **rates)
+    print(render(profile, look), file=stream, flush=True)

@@ -1,0 +1,98 @@
+"""What `run` and `profile` share."""
+
+import argparse
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from wattline.cli.output import add_view_options, print_profile, tell
+from wattline.core.errors import WattlineError
+from wattline.core.platform import require_recording
+from wattline.record.settings import DEFAULT_RATE_HZ, Settings
+
+if TYPE_CHECKING:
+    from wattline.record.recorder import Outcome
+
+
+def add_recording_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", metavar="FILE", help="keep the recording in this file")
+    add("--rate", type=float, default=DEFAULT_RATE_HZ, metavar="HZ", help="sensor reads a second")
+    add("-q", "--quiet", action="store_true", help="print no summary")
+    add_view_options(parser)
+    add("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="what to run")
+
+
+def record_command(settings: Settings, arguments: argparse.Namespace) -> int:
+    command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
+    if not command:
+        raise WattlineError(f"no command to run: wattline {arguments.verb} -- COMMAND")
+    require_recording()
+    from wattline.record import procfs
+    from wattline.record.program import Launch
+    from wattline.record.recorder import Recorder
+    from wattline.record.signals import SignalRelay
+
+    recorder = Recorder(settings)
+    # Python and wattline both add variables to their own environment; the program gets neither's.
+    launch = Launch(command, SignalRelay(), env=procfs.environment(os.getpid()))
+    outcome = recorder.record(launch)
+    _report(outcome, arguments)
+    assert outcome.exit_status is not None
+    return _mirror(outcome.exit_status)
+
+
+def record_process(settings: Settings, arguments: argparse.Namespace) -> int:
+    require_recording()
+    from wattline.record.recorder import Recorder
+
+    recorder = Recorder(settings)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: recorder.stop.ring())
+    outcome = recorder.record(arguments.pid)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    _report(outcome, arguments)
+    return 0
+
+
+def _report(outcome: "Outcome", arguments: argparse.Namespace) -> None:
+    """Nothing that goes wrong here may change the program's exit status."""
+    notes = []
+    if outcome.write_error:
+        notes.append(f"{outcome.write_error}; {outcome.path or 'it'} holds the run only until then")
+    elif outcome.path and outcome.path != arguments.output:
+        notes.append(f"cannot replace {arguments.output}; the recording is in {outcome.path}")
+    if outcome.earlier:
+        notes.append(f"the program failed, so the earlier file was kept as {outcome.earlier}")
+    if not arguments.quiet and sys.stderr:
+        from wattline.analysis.attribution import attribute
+        from wattline.core.caveat import Caveat
+        from wattline.core.recording import Recording
+
+        try:
+            profile = attribute(Recording(outcome.chunks))
+            if arguments.json:  # so that stderr holds one object and nothing else of ours
+                profile.caveats += [Caveat("output", note) for note in notes]
+                notes = []
+            with suppress(OSError):
+                print_profile(profile, arguments, sys.stderr)
+        except WattlineError as error:
+            notes.append(str(error))
+    for note in notes:
+        tell(note)
+
+
+def _mirror(status: int) -> int:
+    """A program that a signal ended: end the same way, so that the shell sees the same."""
+    if status >= 0:
+        return status
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(OSError, ValueError):
+        signal.signal(-status, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
+    signal.raise_signal(-status)
+    return 128 - status

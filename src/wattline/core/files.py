@@ -1,0 +1,64 @@
+"""Writing a file without ever harming the one that it replaces."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from typing import BinaryIO
+
+from wattline.core.errors import WattlineError
+
+
+def cannot_write(path: str | os.PathLike[str], error: OSError) -> WattlineError:
+    return WattlineError(f"cannot write {os.fspath(path)}: {error.strerror or error}")
+
+
+def writable_target(path: str | os.PathLike[str]) -> str:
+    """The real file behind `path`, if it is one that may be replaced."""
+    target = os.path.realpath(path)
+    if os.fspath(path).endswith(os.sep) or os.path.isdir(target):
+        raise OSError("it is a folder")
+    if os.path.exists(target):
+        if not os.path.isfile(target):
+            raise OSError("it is not a regular file")
+        if not os.access(target, os.W_OK):
+            raise OSError("it is read-only")
+    return target
+
+
+def create_beside(target: str, label: str) -> BinaryIO:
+    """A new unbuffered file, `TARGET.LABEL` or a numbered one, as private as the target."""
+    numbers = count(2)
+    name = f"{target}.{label}"
+    while True:
+        try:
+            file = open(name, "x+b", buffering=0)  # noqa: SIM115
+        except FileExistsError:
+            name = f"{target}.{label}{next(numbers)}"
+            continue
+        with suppress(OSError):
+            os.chmod(name, stat.S_IMODE(os.stat(target).st_mode))
+        return file
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it has been written in full."""
+    try:
+        target = writable_target(path)
+        file = create_beside(target, "partial")
+        try:
+            with file:
+                yield file
+            os.replace(file.name, target)
+        except BaseException:
+            os.unlink(file.name)
+            raise
+    except OSError as error:
+        raise cannot_write(path, error) from None
+
+
+def write_text(path: str | os.PathLike[str], text: str) -> None:
+    with replacing(path) as file, open(file.fileno(), "wb", closefd=False) as buffered:
+        buffered.write(text.encode(errors="backslashreplace"))

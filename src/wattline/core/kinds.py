@@ -1,0 +1,3 @@
+"""The ways to group a profile's rows."""
+
+KINDS = ("domain", "node", "rank", "process", "thread", "region", "function", "line")

@@ -1,0 +1,111 @@
+"""The parts that a profile is made of. Times are seconds since the node's run began."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from wattline.core.arrays import Floats, Ints
+from wattline.core.calltree import CallTree
+from wattline.core.caveat import Caveat
+from wattline.core.domain import Origin
+
+
+class Split(NamedTuple):
+    """Where a total went. The last four add up to the first; None is unknown."""
+
+    total_j: float | None = None
+    idle_j: float | None = None
+    active_j: float | None = None
+    others_j: float | None = None
+    unattributed_j: float | None = None
+
+    @property
+    def energy_j(self) -> float | None:
+        if self.idle_j is None or self.active_j is None:
+            return self.total_j
+        return self.idle_j + self.active_j
+
+    def fields(self) -> dict[str, float | None]:
+        return {"energy_j": self.energy_j, **self._asdict()}
+
+
+def add_splits(splits: Iterable[Split]) -> Split:
+    columns = zip(*(split for split in splits if split.total_j is not None), strict=True)
+    return Split(*(None if None in column else sum(column) for column in columns))
+
+
+class DomainResult(NamedTuple):
+    name: str
+    component: str
+    origin: Origin
+    method: str
+    inside: str | None
+    counted: bool  # whether it is one of the non-overlapping domains that make the total
+    split: Split
+    times: Floats
+    cumulative_j: Floats
+    cumulative_seen_s: Floats  # rises more slowly than `times` across a gap
+    idle_w: float | None = None
+    idle_origin: str | None = None
+    error_range: tuple[float, float] | None = None  # multipliers, for an estimate
+
+
+class Process(NamedTuple):
+    pid: int | None
+    name: str
+    parent_pid: int | None = None
+    command: str | None = None
+    rank: int | None = None
+
+
+class Thread(NamedTuple):
+    tid: int | None
+    name: str
+    process: int  # an index into the node's processes
+
+
+class Costs(NamedTuple):
+    """The program's active energy, in pieces that each belong to one thread and one stack."""
+
+    thread: Ints
+    stack: Ints
+    start: Floats
+    end: Floats
+    cpu_s: Floats
+    joules: Floats
+
+
+class RegionCosts(NamedTuple):
+    """Stretches in which a thread had a region open. A stretch may fold many short calls."""
+
+    names: list[str]
+    region: Ints
+    thread: Ints
+    start: Floats
+    end: Floats
+    calls: Floats
+    duration_s: Floats
+    cpu_s: Floats
+    active_j: Floats
+    idle_j: Floats
+
+
+class NodeProfile(NamedTuple):
+    name: str
+    duration_s: float
+    domains: list[DomainResult]
+    processes: list[Process]
+    threads: list[Thread]
+    thread_idle_j: Floats
+    tree: CallTree
+    costs: Costs
+    regions: RegionCosts
+    sources: Mapping[str, Mapping[int, str]]  # file, then line number
+    source_lengths: Mapping[str, int]
+    usage: Mapping[str, Floats]  # `time_s`, and rates over the interval that ends at each time
+    method: str  # how active energy was shared: `regression` or `time_shares`
+    lag_s: float
+    caveats: list[Caveat]
+
+    @property
+    def split(self) -> Split:
+        return add_splits(domain.split for domain in self.domains if domain.counted)

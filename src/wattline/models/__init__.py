@@ -1,0 +1,1 @@
+"""What stands in for a measurement: the no-sensor estimate and calibration."""

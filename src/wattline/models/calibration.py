@@ -1,0 +1,65 @@
+"""What `wattline calibrate` has learnt about this machine, kept in the user's data folder."""
+
+import json
+import math
+import os
+from typing import NamedTuple
+
+from wattline.core.errors import WattlineError
+from wattline.core.files import cannot_write, write_text
+from wattline.core.machine import Machine
+
+FORMAT_VERSION = 1
+
+# Background work on a machine that nobody is using stays below this.
+_QUIET_CPUS, _QUIET_SHARE = 0.25, 0.005
+
+
+class Calibration(NamedTuple):
+    idle_w: dict[str, float]  # by domain
+    background_cpus: float  # the load that those figures include
+    cpu_name: str | None
+    cpus: int | None
+    unix_s: float
+
+
+def quiet_cpus(machine: Machine) -> float:
+    """The most CPUs that may be busy on a machine that counts as idle."""
+    return _QUIET_CPUS + _QUIET_SHARE * (machine.cpus or 1)
+
+
+def calibration_path() -> str:
+    """One file per host: a cluster's nodes share their home folders."""
+    data = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
+    return os.path.join(data, "wattline", f"idle-{os.uname().nodename}.json")
+
+
+def load_calibration(machine: Machine) -> Calibration | None:
+    """None if there is none for this hardware."""
+    path = calibration_path()
+    try:
+        with open(path, "rb") as file:
+            fields = json.load(file)
+        if fields.pop("format") > FORMAT_VERSION:
+            raise ValueError("it is from a newer wattline")
+        calibration = Calibration(**fields)
+        if not all(
+            0 <= n < math.inf for n in (*calibration.idle_w.values(), calibration.background_cpus)
+        ):
+            raise ValueError("a figure is negative or not finite")
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+        raise WattlineError(f"cannot use {path} ({error}); run `wattline calibrate`") from None
+    same = (calibration.cpu_name, calibration.cpus) == (machine.cpu_name, machine.cpus)
+    return calibration if same else None
+
+
+def save_calibration(calibration: Calibration) -> str:
+    path = calibration_path()
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    except OSError as error:
+        raise cannot_write(path, error) from None
+    write_text(path, json.dumps({"format": FORMAT_VERSION, **calibration._asdict()}, indent=2))
+    return path

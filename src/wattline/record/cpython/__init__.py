@@ -1,0 +1,1 @@
+"""Call stacks of CPython, read from outside the process."""

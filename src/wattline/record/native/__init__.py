@@ -1,0 +1,1 @@
+"""Call stacks and symbols of compiled code."""

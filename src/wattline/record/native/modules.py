@@ -1,0 +1,163 @@
+"""The executables and libraries that samples fall in, and the naming of their addresses."""
+
+import os
+import time
+from contextlib import suppress
+
+from wattline.core.frame import Frame
+from wattline.record.cpython.locate import is_interpreter
+from wattline.record.journal import Journal
+from wattline.record.native.arch import this_arch
+from wattline.record.native.binary import MALFORMED, Binary
+from wattline.record.native.cfi import FOLLOW_FRAME_POINTER, Rule
+from wattline.record.native.golang import GoSymbols
+from wattline.record.native.symbols import Symbols
+from wattline.record.procfs import Mapping
+
+# Reading more than this takes long enough to disturb a run, so it waits for the end.
+_LIGHT_DEBUG_BYTES = 2 * 2**20
+_LIGHT_SYMBOL_TABLE_BYTES = 2**20
+_NAMING_TURN_S = 0.02
+# The system's large debug files are read only for a library that does some of the work itself.
+_WORTHWHILE_SHARE = 0.01
+_MOST_OPEN_MODULES = 200
+
+# A location, the rule for finding its caller, and its module.
+Site = tuple[int, Rule | None, "Module"]
+
+
+class Module:
+    def __init__(self, journal: Journal, path: str, binary: Binary | None, *, main: bool) -> None:
+        self.name = os.path.basename(path)
+        self.binary = binary
+        self.is_python = is_interpreter(path)
+        self.own_samples = 0
+        self._journal = journal
+        self._main = main
+        self._arch = this_arch()
+        self._index = journal.intern("modules", self.name)
+        self._sites: dict[int, Site] = {}
+        self._function_starts: dict[int, int] = {}
+        self._unnamed: list[int] = []
+        self._symbols: Symbols | GoSymbols | None = None
+        self._debug: Binary | None = None
+        self._opened = False
+        self._provisional = False
+
+    def site(self, address: int) -> Site:
+        if address in self._sites:
+            return self._sites[address]
+        if self.binary is None:
+            frame = Frame(f"({self.name})", module=self.name)
+            return self._journal.location(frame), FOLLOW_FRAME_POINTER, self
+        rule: Rule | None = FOLLOW_FRAME_POINTER
+        with suppress(*MALFORMED):
+            for table in self.binary.frame_tables:
+                if found := table.lookup(address, self._arch):
+                    self._function_starts[address], rule = found
+                    break
+        location = self._journal.append("locations", (self._index, address))
+        self._sites[address] = site = (location, _RULES.setdefault(rule, rule), self)
+        self._unnamed.append(address)
+        return site
+
+    def name_cheaply(self, deadline: float) -> None:
+        if self._unnamed and not self._opened:
+            self._open_light()
+        while self._symbols and self._unnamed and time.monotonic() < deadline:
+            self._name(self._unnamed.pop())
+
+    def name_fully(self, all_samples: int) -> None:
+        if not self.binary or not self._sites:
+            return
+        if not self._opened:
+            self._open_light()
+        worthwhile = self._main or self.own_samples > _WORTHWHILE_SHARE * all_samples
+        source = self._debug if self._debug and worthwhile else self.binary
+        if self._provisional and source.unchanged and (source is self._debug or not self._symbols):
+            self._symbols = Symbols(source, self.name)
+            self._unnamed = list(self._sites)
+        while self._unnamed:
+            self._name(self._unnamed.pop())
+        self._symbols = None
+
+    def close(self) -> None:
+        for binary in (self.binary, self._debug):
+            if binary:
+                binary.file.close()
+        self.binary = self._debug = None
+
+    def _open_light(self) -> None:
+        self._opened = True
+        binary = self.binary
+        if binary is None or not binary.unchanged:
+            return
+        with suppress(*MALFORMED):
+            self._debug = None if binary.debug_bytes else binary.separate_debug_file()
+        if self._debug and _is_light(self._debug):
+            self._symbols = Symbols(self._debug, self.name)
+        elif not binary.debug_bytes and not self._debug and (go := GoSymbols.of(binary, self.name)):
+            self._symbols = go
+        else:
+            self._symbols = Symbols(binary, self.name) if _is_light(binary) else None
+            self._provisional = self._debug is not None or self._symbols is None
+
+    def _name(self, address: int) -> None:
+        start = self._function_starts.get(address)
+        frames = []
+        with suppress(*MALFORMED):
+            frames = self._symbols.frames(address, start) if self._symbols else []
+        nameless = f"{self.name}+{start:#x}" if start else f"({self.name})"
+        location = self._sites[address][0]
+        self._journal.name_location(location, frames or [Frame(nameless, module=self.name)])
+
+
+_RULES: dict[Rule | None, Rule | None] = {}  # few are distinct, so sites share them
+
+
+def _is_light(binary: Binary) -> bool:
+    table = binary.section(".symtab", ".dynsym")
+    table_bytes = table["sh_size"] if table else 0
+    return binary.debug_bytes <= _LIGHT_DEBUG_BYTES and table_bytes <= _LIGHT_SYMBOL_TABLE_BYTES
+
+
+class Modules:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._modules: dict[tuple[str, int], Module] = {}
+        self._generated = Module(journal, "generated code", None, main=False)
+
+    def of(self, pid: int, mapping: Mapping, *, main: bool) -> Module:
+        if not mapping.inode and mapping.path != "[vdso]":
+            return self._generated
+        key = (mapping.path, mapping.inode)
+        module = self._modules.pop(key, None)
+        if module and module.binary and not module.binary.unchanged:
+            self._retire(module)
+            module = None
+        if module is None:
+            path = mapping.path.removesuffix(" (deleted)")
+            module = Module(self._journal, path, Binary.mapped_by(pid, mapping), main=main)
+        self._modules[key] = module  # last, as the most recently used
+        if len(self._modules) > _MOST_OPEN_MODULES:
+            self._retire(self._modules.pop(next(iter(self._modules))))
+        return module
+
+    def name_cheaply(self) -> None:
+        deadline = time.monotonic() + _NAMING_TURN_S
+        for module in sorted(self._modules.values(), key=lambda module: -module.own_samples):
+            if time.monotonic() < deadline:
+                module.name_cheaply(deadline + _NAMING_TURN_S)
+
+    def name_fully(self) -> None:
+        all_samples = sum(module.own_samples for module in self._modules.values())
+        for module in self._modules.values():
+            module.name_fully(all_samples)
+
+    def close(self) -> None:
+        for module in self._modules.values():
+            module.close()
+
+    def _retire(self, module: Module) -> None:
+        module.name_fully(all_samples=2**62)
+        module.close()

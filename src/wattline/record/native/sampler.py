@@ -1,0 +1,114 @@
+"""Turns the kernel's timer samples into call stacks, and keeps none of their raw memory."""
+
+import struct
+import time
+
+from wattline.core.frame import KERNEL, Frame
+from wattline.core.schema import CLOCK_CPU, CLOCK_USER_CPU, SAMPLES
+from wattline.record import procfs
+from wattline.record.cpython.sampler import PythonSampler
+from wattline.record.journal import Journal
+from wattline.record.native.arch import this_arch
+from wattline.record.native.modules import Modules
+from wattline.record.native.unwind import AddressSpace, unwind
+from wattline.record.perf import syscall
+
+# About 500 a second, and no multiple of a round period that a program might keep to.
+PERIOD_NS = 2_003_000
+_STACK_BYTES = 16 * 1024
+_BUDGET = 0.15  # of one CPU, however many threads run
+_ABI_64 = 2
+_MODE_MASK, _MODE_KERNEL = 7, 1
+_WORD = struct.Struct("<Q")
+_START = struct.Struct("<ii8xQ")
+
+
+class NativeSampler:
+    def __init__(self, journal: Journal, modules: Modules, python: PythonSampler) -> None:
+        self.sees_kernel = False
+        self._journal = journal
+        self._modules = modules
+        self._python = python
+        self._arch = this_arch()
+        self._registers = struct.Struct(f"<{self._arch.perf_registers.bit_count()}QQ")
+        self._spaces: dict[int, AddressSpace] = {}
+        self._skipped: dict[int, int] = {}
+        self._keep_one_in = 1
+        self._cost_ns = 0.0
+        self._unwound = self._cut_short = 0
+
+    def event(self, flags: int) -> syscall.Event:
+        registers = self._arch.perf_registers
+        return syscall.Event(flags, syscall.TASK_CLOCK, PERIOD_NS, registers, _STACK_BYTES)
+
+    def adopt_process(self, pid: int) -> None:
+        self._spaces[pid] = space = AddressSpace(pid, self._modules)
+        space.threads.update(procfs.tids(pid))
+        for mapping in procfs.code_mappings(pid):
+            space.add(mapping)
+
+    def replace_program(self, pid: int) -> None:
+        self._spaces[pid] = AddressSpace(pid, self._modules)
+
+    def start_task(self, pid: int, tid: int, parent_pid: int) -> None:
+        if pid not in self._spaces:
+            self._spaces[pid] = AddressSpace(pid, self._modules, self._spaces.get(parent_pid))
+        self._spaces[pid].threads.add(tid)
+
+    def end_task(self, pid: int, tid: int) -> None:
+        self._skipped.pop(tid, None)
+        if space := self._spaces.get(pid):
+            space.threads.discard(tid)
+            if not space.threads:
+                del self._spaces[pid]
+
+    def map_code(self, pid: int, mapping: procfs.Mapping) -> None:
+        if pid in self._spaces:
+            self._spaces[pid].add(mapping)
+
+    def expect(self, samples: int, elapsed_ns: int) -> None:
+        """With many busy threads, unwinds only some samples, each standing for more time."""
+        affordable = _BUDGET * max(elapsed_ns, 10_000_000)
+        self._keep_one_in = min(1 + int(samples * self._cost_ns / affordable), 50)
+
+    def sample(self, when: int, flags: int, body: memoryview) -> None:
+        pid, tid, abi = _START.unpack_from(body)
+        if tid in self._python.threads or abi != _ABI_64:
+            return
+        periods = self._skipped[tid] = self._skipped.get(tid, 0) + 1
+        if periods < self._keep_one_in:
+            return
+        self._skipped[tid] = 0
+        before = time.thread_time_ns()
+        *registers, reserved = self._registers.unpack_from(body, _START.size)
+        start = _START.size + self._registers.size
+        copied = _WORD.unpack_from(body, start + reserved)[0] if reserved else 0
+        if pid not in self._spaces:
+            self.adopt_process(pid)  # its start was among records that were lost
+        stack = body[start : start + (copied & ~7)]
+        sites, whole = unwind(self._spaces[pid], self._arch, registers, stack)
+        if pid not in self._python.unreadable and any(site[2].is_python for site in sites):
+            return
+        locations = [site[0] for site in reversed(sites)]
+        if flags & _MODE_MASK == _MODE_KERNEL:
+            locations.append(self._journal.location(Frame(KERNEL)))
+        elif sites:
+            sites[0][2].own_samples += 1
+        else:
+            locations.append(self._journal.location(Frame("(unknown code)")))
+        clock = CLOCK_CPU if self.sees_kernel else CLOCK_USER_CPU
+        self._journal.add(
+            SAMPLES, when, tid, self._journal.stack(locations), periods * PERIOD_NS, clock
+        )
+        self._unwound += 1
+        self._cut_short += not whole
+        # Opening a new library is slow but happens once, so it must not thin the samples.
+        self._cost_ns += (min(time.thread_time_ns() - before, 1_000_000) - self._cost_ns) / 50
+
+    def report(self) -> None:
+        if self._cut_short > max(self._unwound / 10, 10):
+            self._journal.caveat(
+                "stacks_cut_short",
+                f"{self._cut_short / self._unwound:.0%} of native stacks could not be followed to "
+                "their start, so outer functions' inclusive energy is too low.",
+            )

@@ -1,0 +1,66 @@
+"""Where a recording is written while the program runs."""
+
+import os
+from contextlib import suppress
+
+from wattline.core.files import cannot_write, create_beside, writable_target
+
+
+class Output:
+    """A new file is written in place, so it is there even if the recorder is killed.
+
+    An existing one is left alone until the run has ended, and is kept if the program failed.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None) -> None:
+        self.name = "a temporary file" if path is None else os.fspath(path)
+        self.earlier: str | None = None  # where the file that was replaced now is
+        self._target: str | None = None
+        self._created: str | None = None
+        try:
+            if path is None:
+                self.file = open(_nameless_file(), "r+b", buffering=0)  # noqa: SIM115
+                return
+            self._target = writable_target(path)
+            try:
+                self.file = open(self._target, "x+b", buffering=0)  # noqa: SIM115
+            except FileExistsError:
+                self.file = create_beside(self._target, "partial")  # type: ignore[assignment]
+            self._created = str(self.file.name)
+        except OSError as error:
+            raise cannot_write(self.name, error) from None
+
+    def begin(self) -> None:
+        """The program has started. An empty file, as `mktemp` makes, holds nothing to protect."""
+        with suppress(OSError):
+            if self._target and self._created != self._target and not os.path.getsize(self._target):
+                self._move_into_place()
+
+    def keep(self, *, whole: bool, succeeded: bool) -> str | None:
+        """Returns where the recording is."""
+        if self._target and self._created != self._target and whole:
+            with suppress(OSError):  # the recording stays where it is, and the caller names it
+                if not succeeded:
+                    with create_beside(self._target, "previous") as earlier:
+                        os.replace(self._target, earlier.name)
+                        self.earlier = earlier.name
+                self._move_into_place()
+        return self.name if self._target and self._created == self._target else self._created
+
+    def discard(self) -> None:
+        self.file.close()
+        if self._created:
+            with suppress(OSError):
+                os.unlink(self._created)
+
+    def _move_into_place(self) -> None:
+        assert self._created and self._target
+        os.replace(self._created, self._target)
+        self._created = self._target
+
+
+def _nameless_file() -> int:
+    try:
+        return os.open(os.environ.get("TMPDIR") or "/tmp", os.O_TMPFILE | os.O_RDWR, 0o600)
+    except OSError:
+        return os.memfd_create("wattline")

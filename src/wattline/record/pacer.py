@@ -1,0 +1,32 @@
+"""Keeps a periodic job within its share of a CPU."""
+
+import time
+from collections.abc import Callable
+
+from wattline.core.units import NS_PER_S
+
+
+class Paced:
+    """Runs `job` every `period_s`, or less often when that would take more than `budget`."""
+
+    def __init__(self, job: Callable[[int], object], period_s: float, budget: float = 1.0) -> None:
+        self._job = job
+        self._period = int(period_s * NS_PER_S)
+        self._budget = budget
+        self._cost = 0.0
+        self.due = 0
+
+    def begin(self, start: int) -> None:
+        self.due = start + self._period
+
+    def run(self, now: int) -> None:
+        before = time.thread_time_ns() if self._budget < 1 else 0
+        self._job(now)
+        period = self._period
+        if before:
+            # The cost may only double each turn, so one slow turn does not delay the next.
+            spent = time.thread_time_ns() - before
+            self._cost = min(spent, 2 * self._cost + self._budget * period / 2)
+            period = max(period, int(self._cost / self._budget))
+        # Stay on the beat, so that jobs share a wake-up, but never try to catch up.
+        self.due = self.due + period if now - self.due < period else now + period

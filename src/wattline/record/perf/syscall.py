@@ -1,0 +1,77 @@
+"""perf_event_open(2), and why it may be refused. Numbers are from linux/perf_event.h."""
+
+import ctypes
+import errno
+import os
+import struct
+from typing import NamedTuple
+
+from wattline.record import procfs
+
+_SYSCALL = {"x86_64": 298, "aarch64": 241}
+_CLOSE_ON_EXEC = 8
+_TYPE_SOFTWARE = 1
+TASK_CLOCK, DUMMY = 1, 9
+
+DISABLED = 1 << 0
+INHERIT = 1 << 1
+EXCLUDE_KERNEL = 1 << 5 | 1 << 6  # and the hypervisor
+MMAP = 1 << 8 | 1 << 23  # in the longer form, with the inode
+COMM = 1 << 9 | 1 << 24  # marked when an exec is the cause
+ENABLE_ON_EXEC = 1 << 12
+TASK = 1 << 13
+CONTEXT_SWITCH = 1 << 26
+_ALWAYS = 1 << 14 | 1 << 18 | 1 << 25  # wake by bytes; id and time on every record; our clock
+
+_SAMPLE_TID_TIME = 1 << 1 | 1 << 2
+_SAMPLE_USER_REGISTERS_STACK = 1 << 12 | 1 << 13
+_CLOCK_MONOTONIC = 1
+_ATTR = struct.Struct("<IIQQQQQIIQQQQIiQIHH")
+
+IOCTL_DISABLE, IOCTL_SET_OUTPUT = 0x2401, 0x2405
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+class Event(NamedTuple):
+    flags: int
+    config: int = DUMMY
+    period_ns: int = 0
+    registers: int = 0
+    stack_bytes: int = 0
+
+
+def open_event(event: Event, tid: int, cpu: int, wake_bytes: int) -> int:
+    sample = _SAMPLE_TID_TIME | (_SAMPLE_USER_REGISTERS_STACK if event.stack_bytes else 0)
+    attr = _ATTR.pack(
+        *(_TYPE_SOFTWARE, _ATTR.size, event.config, event.period_ns, sample, 0),
+        *(event.flags | _ALWAYS, wake_bytes, 0, 0, 0, 0),
+        *(event.registers, event.stack_bytes, _CLOCK_MONOTONIC, 0, 0, 0, 0),
+    )
+    numbers = [ctypes.c_long(n) for n in (tid, cpu, -1, _CLOSE_ON_EXEC)]
+    buffer = ctypes.create_string_buffer(attr)
+    fd: int = _libc.syscall(ctypes.c_long(_SYSCALL[os.uname().machine]), buffer, *numbers)
+    if fd < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return fd
+
+
+def explain_refusal(error: OSError) -> tuple[str, str]:
+    """The reason, and the remedy."""
+    level = (procfs.read("/proc/sys/kernel/perf_event_paranoid") or b"unknown").decode().strip()
+    setting = f"kernel.perf_event_paranoid is {level}"
+    reason = f"perf_event_open is refused ({str(error.strerror).lower()}; {setting})"
+    if error.errno in (errno.EMFILE, errno.ENFILE):
+        return reason, "Raise the limit on open files: ulimit -n"
+    if error.errno == errno.ENOMEM:
+        return reason, "Allow more locked memory: ulimit -l, or kernel.perf_event_mlock_kb"
+    if level.isdigit() and int(level) > 2:
+        return (
+            reason,
+            "Let users profile their own programs: sudo sysctl kernel.perf_event_paranoid=2",
+        )
+    return reason, (
+        "kernel.perf_event_paranoid=2 or lower is enough for your own processes, so a seccomp "
+        "filter or sandbox is the likely cause. Allow the call there, as with "
+        "docker run --cap-add PERFMON"
+    )

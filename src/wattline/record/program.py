@@ -1,0 +1,147 @@
+"""The program being recorded: one that we start, or one that is already running."""
+
+import ctypes
+import errno
+import os
+import resource
+import signal
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from wattline.core.errors import WattlineError
+from wattline.record import procfs
+from wattline.record.signals import SignalRelay
+
+_SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
+_prctl = ctypes.CDLL(None).prctl
+
+
+class Launch:
+    """With a `relay`, this process stands in for the program: it passes on signals, adopts
+    orphans so that they are still counted, and takes the program with it if it is killed.
+    """
+
+    def __init__(
+        self, argv: Sequence[str], relay: SignalRelay | None = None, **popen_options: Any
+    ) -> None:
+        self.argv = list(argv)
+        self.relay = relay
+        self.reaped_cpu_s = 0.0
+        if subprocess.PIPE in (popen_options.get(name) for name in ("stdin", "stdout", "stderr")):
+            raise WattlineError("no one would serve a pipe to the program: pass a file instead")
+        self._options = popen_options
+        given = popen_options.get("env")
+        self.environment: Mapping[str, str] = os.environ if given is None else given
+        self._open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        self._recorder = os.getpid()
+
+    def start(self, ended: "Doorbell", additions: Mapping[str, str]) -> int:
+        options = self._options | {"env": {**self.environment, **additions}}
+        if self.relay:
+            _prctl(_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+            options |= {"close_fds": False, "preexec_fn": self._prepare_child}
+        try:
+            self._process = _spawn(self.argv, options)
+        except OSError as error:
+            missing = error.errno == errno.ENOENT and error.filename == self.argv[0]
+            reason = "no such command" if missing else str(error.strerror).lower()
+            raise WattlineError(f"cannot run {error.filename or self.argv[0]}: {reason}") from None
+        if self.relay:
+            self.relay.attach(self._process.pid)
+        threading.Thread(target=self._wait, args=[ended], name="wattline-wait", daemon=True).start()
+        return self._process.pid
+
+    def adopted(self, pid: int, stat: procfs.Stat) -> bool:
+        if not self.relay or stat.parent != self._recorder:
+            return False
+        return not self.relay.is_helper(pid)
+
+    def reap(self) -> int:
+        """The exit status; negative for a signal."""
+        if self.relay:
+            os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT)
+            self.relay.detach()
+        self._process.returncode = self._collect(self._process.pid)
+        return self._process.returncode
+
+    def kill(self) -> None:
+        with suppress(OSError):
+            os.kill(self._process.pid, signal.SIGKILL)
+
+    def _collect(self, pid: int) -> int:
+        _, status, usage = os.wait4(pid, 0)
+        self.reaped_cpu_s += usage.ru_utime + usage.ru_stime
+        return os.waitstatus_to_exitcode(status)
+
+    def _prepare_child(self) -> None:
+        assert self.relay
+        _prctl(_SET_PARENT_DEATH_SIGNAL, *map(ctypes.c_ulong, (signal.SIGKILL, 0, 0, 0)))
+        if os.getppid() != self._recorder:
+            os._exit(1)
+        resource.setrlimit(resource.RLIMIT_NOFILE, self._open_files)
+        if self.relay.ignored_children:
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, self.relay.original_mask)
+
+    def _wait(self, ended: "Doorbell") -> None:
+        """Leaves the program a zombie, so that its last figures can still be read."""
+        pid = self._process.pid
+        whom = (os.P_ALL, 0) if self.relay else (os.P_PID, pid)
+        with suppress(ChildProcessError):
+            while child := os.waitid(*whom, os.WEXITED | os.WSTOPPED | os.WNOWAIT):
+                if child.si_code == os.CLD_STOPPED:
+                    os.waitid(os.P_PID, child.si_pid, os.WSTOPPED | os.WNOHANG)
+                    if self.relay:
+                        self.relay.follow_stop()
+                elif child.si_pid == pid:
+                    break
+                else:
+                    with suppress(ChildProcessError):
+                        self._collect(child.si_pid)
+        ended.ring()
+
+
+class Doorbell:
+    """Ends the recorder's wait, from another thread or a signal handler."""
+
+    def __init__(self) -> None:
+        self._file = open(os.eventfd(0), "r+b", buffering=0)  # noqa: SIM115
+        self.fd = self._file.fileno()
+        self.rung = False
+
+    def ring(self) -> None:
+        self.rung = True
+        with suppress(ValueError):  # closed: no one waits any more
+            self._file.write((1).to_bytes(8, "little"))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _spawn(argv: list[str], options: dict[str, Any]) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(argv, **options)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    # A script without a #! line: shells run it, so we do too.
+    return subprocess.Popen(["/bin/sh", "-c", 'exec "$0" "$@"', *argv], **options)
+
+
+def check_attachable(pid: int) -> None:
+    stat = procfs.stat(pid) if pid > 0 else None
+    if stat is None or stat.ended:
+        raise WattlineError(f"there is no running process {pid}")
+    if (process := procfs.status(pid, "Tgid")) != str(pid):
+        raise WattlineError(f"{pid} is a thread of process {process}: pass that id")
+    try:
+        os.readlink(f"/proc/{pid}/exe")
+    except PermissionError:
+        raise WattlineError(f"process {pid} belongs to another user: run as that user") from None
+    except OSError:
+        pass  # a kernel thread, or a process whose main thread has exited

@@ -1,0 +1,290 @@
+"""One recording, from the first reading to the last."""
+
+import math
+import os
+import select
+import time
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, NamedTuple
+
+from wattline.core.container import Chunk
+from wattline.core.errors import WattlineError
+from wattline.core.files import cannot_write
+from wattline.core.schema import TASK_START, USAGE
+from wattline.core.units import NS_PER_S
+from wattline.record import procfs
+from wattline.record.command import describe_command
+from wattline.record.cputimes import CpuTimes, announce_running_tasks
+from wattline.record.facts import machine_facts
+from wattline.record.journal import Journal
+from wattline.record.output import Output
+from wattline.record.pacer import Paced
+from wattline.record.perf.syscall import explain_refusal
+from wattline.record.perf.watch import PerfWatch
+from wattline.record.poller import Poller
+from wattline.record.program import Doorbell, Launch, check_attachable
+from wattline.record.settings import Settings
+from wattline.record.tree import ProcessTree
+from wattline.sensors.discovery import discover
+from wattline.sensors.sensor import Discovery
+from wattline.sensors.usage import MachineUsage
+
+if TYPE_CHECKING:
+    from wattline.record.stacks import Stacks
+
+_USAGE_PERIOD_S = 0.1
+_FLUSH_PERIOD_S = 0.5
+_NOT_READ = (math.nan,) * 5
+
+
+class Outcome(NamedTuple):
+    chunks: list[Chunk]
+    exit_status: int | None
+    path: str | None  # where the recording is
+    earlier: str | None  # where the file that it replaced was kept
+    write_error: str | None
+
+
+class Recorder:
+    def __init__(self, settings: Settings, sensors: Discovery | None = None) -> None:
+        settings.check()
+        self._settings = settings
+        self._given_sensors = sensors
+        self.stop = Doorbell()
+        self._jobs: list[Paced] = []
+        self._perf: PerfWatch | None = None
+        self._stacks: Stacks | None = None
+        self._cpu_times: CpuTimes | None = None
+        self._launch: Launch | None = None
+        self._cpu_before_s = 0.0
+        self._usage_turn = 0
+
+    def record(self, program: Launch | int) -> Outcome:
+        """Runs a program to its end, or follows a running one until it ends or `stop` rings."""
+        if isinstance(program, int):
+            check_attachable(program)
+        elif self._settings.duration_s is not None:
+            raise WattlineError("a duration goes with a pid; a command is followed to its end")
+        else:
+            self._launch = program
+        output = Output(self._settings.output)
+        with ExitStack() as self._cleanup:
+            self._cleanup.callback(self.stop.close)
+            self._cleanup.callback(output.file.close)
+            try:
+                self._prepare(output, program if isinstance(program, int) else None)
+                self._attach(program) if isinstance(program, int) else self._start(program)
+            except BaseException:
+                output.discard()
+                raise
+            output.begin()
+            status = self._follow()
+            error = self._journal.write_error
+            path = output.keep(whole=error is None, succeeded=not status)
+            chunks = list(self._journal.chunks(output.name))
+        message = str(cannot_write(output.name, error)) if error else None
+        return Outcome(chunks, status, path, output.earlier, message)
+
+    def _prepare(self, output: Output, pid: int | None) -> None:
+        environment = self._launch.environment if self._launch else procfs.environment(pid or 0)
+        found = self._given_sensors or discover(environment)
+        if found is not self._given_sensors:
+            self._cleanup.callback(found.close)
+        try:
+            self._journal = journal = Journal(output.file)
+        except OSError as error:
+            raise cannot_write(output.name, error) from None
+        journal.facts.update(machine_facts(found, pid), stacks=self._settings.stacks)
+        for caveat in found.caveats:
+            journal.caveat(*caveat)
+        self._poller = Poller(found.sensors, journal)
+        journal.flush()
+        if journal.write_error:
+            raise cannot_write(output.name, journal.write_error)
+        self._tree = ProcessTree(journal)
+        self._usage = MachineUsage()
+        self._cleanup.callback(self._usage.close)
+        if self._settings.stacks:
+            from wattline.record.stacks import Stacks  # slow to import, and `run` does without
+
+            self._stacks = Stacks(journal, self._tree, keep_source=self._settings.source)
+            self._cleanup.callback(self._stacks.close)
+
+    def _start(self, launch: Launch) -> None:
+        self._tree.exclude_existing()
+        self._tree.adopted = launch.adopted
+        self._open_perf([])
+        self._begin()
+        if self._perf is None:
+            self._poll_cpu_times(self._start_ns)
+        try:
+            self._pid = launch.start(self.stop, {})
+        except BaseException:
+            self._poller.stop()
+            raise
+        self._tree.add(self._pid)
+        name = os.path.basename(launch.argv[0])
+        self._journal.task(self._start_ns, TASK_START, self._pid, self._pid, name)
+        self._journal.facts["command"] = describe_command(launch.argv)
+
+    def _attach(self, pid: int) -> None:
+        self._pid = pid
+        self._tree.add(pid)
+        self._tree.refresh(time.monotonic_ns())
+        tids = self._tids()
+        self._open_perf(sorted(tids))
+        if self._perf:
+            self._perf.follow(sorted(self._tids() - tids))  # begun while we were attaching
+        if self._stacks:
+            self._stacks.attach()
+        self._tree.refresh(time.monotonic_ns())
+        self._cpu_before_s = self._tree.cpu_s
+        self._begin()
+        announce_running_tasks(self._tree, self._journal, self._start_ns)
+        if self._perf is None:
+            self._poll_cpu_times(self._start_ns)
+        self._journal.facts["command"] = f"{self._tree.name_of(pid)} (process {pid})"
+        self._jobs.append(Paced(self._stop_when_done, 0.02))
+
+    def _tids(self) -> set[int]:
+        self._tree.discover(time.monotonic_ns())
+        return {tid for pid in self._tree.members for tid in procfs.tids(pid)}
+
+    def _open_perf(self, tids: list[int]) -> None:
+        try:
+            sampler = self._stacks.native if self._stacks else None
+            self._perf = PerfWatch(self._journal, sampler, tids)
+        except OSError as error:
+            reason, remedy = explain_refusal(error)
+            lacking = "compiled code has no function profile and " if self._stacks else ""
+            self._journal.caveat(
+                "perf_refused",
+                f"{reason}, so {lacking}CPU time is polled: short-lived processes are counted "
+                f"but not named. {remedy}",
+            )
+        else:
+            self._cleanup.callback(self._perf.close)
+
+    def _begin(self) -> None:
+        self._start_ns = self._poller.start()
+        self._journal.facts.update(start_ns=self._start_ns, start_unix_s=time.time())
+        self._read_usage(self._start_ns)
+        # Even without a sensor, a suspend must be noticed.
+        sensor_period_s = 1 / self._settings.rate_hz if self._poller.fast else _USAGE_PERIOD_S
+        self._jobs += [
+            Paced(self._poller.poll, sensor_period_s),
+            Paced(self._read_usage, _USAGE_PERIOD_S, budget=0.02),
+        ]
+        if self._stacks:
+            self._jobs += self._stacks.jobs()
+        if self._perf:
+            self._jobs.append(Paced(self._drain, 0.01 if self._stacks else _USAGE_PERIOD_S))
+        self._jobs.append(Paced(self._flush, _FLUSH_PERIOD_S))
+
+    def _follow(self) -> int | None:
+        try:
+            self._loop()
+            self._finish()
+        except Exception as error:
+            # Our failure must not cost the user their run.
+            self._journal.caveat("recorder_failed", f"Recording stopped early: {error!r}")
+            self._poller.stop()
+        except BaseException:
+            if self._launch:
+                self._launch.kill()
+                self._launch.reap()
+            raise
+        status = self._launch.reap() if self._launch else None
+        self._journal.facts.update(exit_status=status, complete=True)
+        self._journal.flush()
+        return status
+
+    def _loop(self) -> None:
+        waiting = select.poll()
+        for fd in (self.stop.fd, *(self._perf.wake_fds if self._perf else ())):
+            waiting.register(fd, select.POLLIN)
+        self._flush(time.monotonic_ns())
+        for job in self._jobs:
+            job.begin(self._start_ns)
+        while not self.stop.rung:
+            if self._journal.write_error and self._journal.full:
+                raise self._journal.write_error
+            wait_ms = (min([job.due for job in self._jobs]) - time.monotonic_ns()) / 1e6
+            events = waiting.poll(max(wait_ms, 0))
+            if self.stop.rung:
+                break
+            now = time.monotonic_ns()
+            for job in self._jobs:
+                if job.due <= now:
+                    job.run(now)
+            for fd, event in events:
+                if event & select.POLLHUP:
+                    waiting.unregister(fd)
+            if events:
+                self._drain(time.monotonic_ns())
+
+    def _finish(self) -> None:
+        now = self._poller.stop()
+        machine = self._usage.cpu_s()
+        if self._perf:
+            self._drain(now)
+        if self._cpu_times:
+            self._cpu_times.poll(now)
+        self._tree.refresh(now)
+        running = [pid for pid, stat in self._tree.members.items() if not stat.ended]
+        if self._launch and running:
+            self._journal.caveat(
+                "left_running",
+                f"The program left {len(running)} of its processes running; what they use from "
+                "now on is not counted.",
+            )
+        self._add_usage(now, machine, self._usage.memory_disk_network_bytes())
+        self._poller.settle((now - self._start_ns) / NS_PER_S)
+        self._flush(now)
+        if self._stacks:
+            self._stacks.finish()
+
+    def _stop_when_done(self, now: int) -> None:
+        stat = procfs.stat(self._pid)
+        limit_s = self._settings.duration_s or math.inf
+        if stat is None or stat.ended or now - self._start_ns >= limit_s * NS_PER_S:
+            self.stop.ring()
+
+    def _drain(self, now: int) -> None:
+        assert self._perf
+        self._perf.drain(now)
+        if self._perf.switches_until is not None and self._cpu_times is None:
+            self._journal.facts["switches_until_ns"] = self._perf.switches_until
+            self._journal.caveat(
+                "switch_rate",
+                "Threads switched too often to record each switch without slowing the program, "
+                "so CPU time was polled from then on.",
+            )
+            self._tree.discover(now)
+            self._poll_cpu_times(now)
+
+    def _poll_cpu_times(self, now: int) -> None:
+        self._cpu_times = CpuTimes(self._tree, self._journal, reports_tasks=self._perf is None)
+        self._cpu_times.begin(now)
+        period_s = 0.02 if self._stacks else 0.05
+        self._jobs.append(Paced(self._cpu_times.poll, period_s, budget=0.03))
+
+    def _read_usage(self, now: int) -> None:
+        machine = self._usage.cpu_s()
+        if now > self._start_ns:
+            self._tree.refresh(now)
+        slower = _NOT_READ if self._usage_turn % 5 else self._usage.memory_disk_network_bytes()
+        self._usage_turn += 1
+        self._add_usage(now, machine, slower)
+
+    def _add_usage(self, now: int, machine: tuple[float, float], slower: tuple[float, ...]) -> None:
+        reaped_s = self._launch.reaped_cpu_s if self._launch else 0.0
+        program_s = self._tree.cpu_s + reaped_s - self._cpu_before_s
+        self._journal.add(USAGE, now, *machine, program_s, self._tree.memory_bytes, *slower)
+
+    def _flush(self, now: int) -> None:
+        self._poller.collect()
+        if self._stacks:
+            self._stacks.name_new_code()
+        self._journal.facts["end_ns"] = now
+        self._journal.flush()

@@ -1,0 +1,23 @@
+"""What the user may choose about a recording."""
+
+import math
+import os
+from typing import NamedTuple
+
+from wattline.core.errors import WattlineError
+
+DEFAULT_RATE_HZ = 100.0
+
+
+class Settings(NamedTuple):
+    output: str | os.PathLike[str] | None = None
+    stacks: bool = False
+    source: bool = True  # keep the text of sampled lines
+    rate_hz: float = DEFAULT_RATE_HZ
+    duration_s: float | None = None  # only when attaching
+
+    def check(self) -> None:
+        if not 1 <= self.rate_hz <= 1000:
+            raise WattlineError(f"the rate must be from 1 to 1000 Hz, not {self.rate_hz:g}")
+        if self.duration_s is not None and not 0 < self.duration_s < math.inf:
+            raise WattlineError(f"the duration must be above 0 seconds, not {self.duration_s:g}")

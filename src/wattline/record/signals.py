@@ -1,0 +1,118 @@
+"""Passes signals on to the program, so that it gets each one exactly once."""
+
+import os
+import signal
+import threading
+import time
+from contextlib import suppress
+
+from wattline.record import procfs
+
+_STOPS = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+_OURS = {
+    *(signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ),
+    *(signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL),
+}
+_RELAYED = signal.valid_signals() - _OURS
+_FROM_TERMINAL = 0x80  # SI_KERNEL
+_LATE_S = 0.3
+
+
+class _Witness:
+    """A process in our group that blocks every signal.
+
+    Nothing tells a receiver whether a signal was sent to it alone or to its whole group, program
+    included. One that is pending here as well was sent to the group.
+    """
+
+    def __init__(self) -> None:
+        self.pid: int | None = None
+        source, self._lifeline = os.pipe()  # it ends when this closes, even if we are killed
+        actions = [(os.POSIX_SPAWN_DUP2, source, stream) for stream in range(3)]
+        with suppress(OSError):
+            self.pid = os.posix_spawn(
+                "/bin/cat", ["cat"], {}, file_actions=actions, setsigmask=signal.valid_signals()
+            )
+        os.close(source)
+
+    def saw(self, number: int) -> bool:
+        pending = procfs.status(self.pid, "ShdPnd") if self.pid else None
+        return bool(int(pending or "0", 16) >> (number - 1) & 1)
+
+    def close(self) -> None:
+        os.close(self._lifeline)
+        if self.pid:
+            with suppress(ChildProcessError):
+                os.waitpid(self.pid, 0)
+
+
+class SignalRelay:
+    """Takes over this process's signals for good, so it is only for the command line.
+
+    Create it before any other thread.
+    """
+
+    def __init__(self) -> None:
+        self.original_mask = signal.pthread_sigmask(signal.SIG_BLOCK, _RELAYED)
+        self.ignored_children = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
+        self._witness = _Witness()
+        self._helpers = {self._witness.pid}
+        self._lock = threading.Lock()
+        self._program: int | None = None
+        self._launched = threading.Event()
+        self._stop_asked = False
+        self._ended_at = 0.0
+        # Started now, so that it and later witnesses do not inherit the program's perf events.
+        threading.Thread(target=self._relay, name="wattline-signals", daemon=True).start()
+
+    def is_helper(self, pid: int) -> bool:
+        with self._lock:
+            return pid in self._helpers
+
+    def attach(self, pid: int) -> None:
+        self._program = pid
+        self._launched.set()
+
+    def detach(self) -> None:
+        """The program has ended. From here on, Ctrl-C or a kill is meant for us."""
+        with self._lock:
+            self._program, self._ended_at = None, time.monotonic()
+            self._witness.close()
+
+    def follow_stop(self) -> None:
+        """The shell sees a job as stopped only when we are, and the program may decline to stop."""
+        stat = procfs.stat(self._program) if self._program else None
+        if self._stop_asked and stat and stat.state == "T":
+            self._stop_asked = False
+            signal.pthread_kill(threading.get_ident(), signal.SIGTSTP)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTSTP})
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP})
+
+    def _relay(self) -> None:
+        self._launched.wait()
+        while True:
+            info = signal.sigwaitinfo(_RELAYED)
+            number = info.si_signo
+            if info.si_code != _FROM_TERMINAL:
+                time.sleep(0.005)  # the kernel signals a group's members one after the other
+            with self._lock:
+                if self._program is None:
+                    # One that comes as the program ends is likely the one that ended it.
+                    late = time.monotonic() - self._ended_at > _LATE_S
+                    if late and number in (signal.SIGINT, signal.SIGTERM):
+                        os._exit(128 + number)
+                    continue
+                self._pass_on(self._program, number, info.si_code == _FROM_TERMINAL)
+            if number in _STOPS or number == signal.SIGCONT:
+                self._stop_asked = number in _STOPS
+                self.follow_stop()
+
+    def _pass_on(self, program: int, number: int, from_terminal: bool) -> None:
+        to_group = self._witness.saw(number) if self._witness.pid else from_terminal
+        if to_group:
+            self._witness.close()
+            self._witness = _Witness()
+            self._helpers.add(self._witness.pid)
+        with suppress(ProcessLookupError, PermissionError):
+            if not to_group or os.getpgid(program) != os.getpgrp():  # it may have left the group
+                os.kill(program, number)

@@ -1,0 +1,48 @@
+"""Everything that `profile` adds to `run`: stack samplers, symbols and source text."""
+
+from wattline.record.cpython.sampler import PERIOD_S, PythonSampler
+from wattline.record.journal import Journal
+from wattline.record.native.modules import Modules
+from wattline.record.native.sampler import NativeSampler
+from wattline.record.pacer import Paced
+from wattline.record.sources import Sources
+from wattline.record.tree import ProcessTree
+
+
+class Stacks:
+    def __init__(self, journal: Journal, tree: ProcessTree, *, keep_source: bool) -> None:
+        self._journal = journal
+        self._tree = tree
+        self._sources = Sources(journal) if keep_source else None
+        self._modules = Modules(journal)
+        self._python = PythonSampler(journal, tree)
+        self.native = NativeSampler(journal, self._modules, self._python)
+
+    def attach(self) -> None:
+        for pid in self._tree.members:
+            self.native.adopt_process(pid)
+
+    def jobs(self) -> list[Paced]:
+        return [
+            Paced(self._tree.discover, PERIOD_S, budget=0.02),
+            Paced(self._python.sample, PERIOD_S, budget=0.1),
+        ]
+
+    def name_new_code(self) -> None:
+        """Done as the run goes, so that a recorder that is killed leaves names behind."""
+        self._modules.name_cheaply()
+        self._keep_sources()
+
+    def finish(self) -> None:
+        self._modules.name_fully()
+        self._keep_sources()
+        self.native.report()
+
+    def close(self) -> None:
+        self._python.close()
+        self._modules.close()
+
+    def _keep_sources(self) -> None:
+        frames, self._journal.new_frames = self._journal.new_frames, []
+        if self._sources:
+            self._sources.keep(frames)

@@ -1,0 +1,82 @@
+"""Follows a process and its descendants through /proc."""
+
+import os
+from collections.abc import Callable
+
+from wattline.core.units import NS_PER_S
+from wattline.record import procfs
+from wattline.record.command import describe_command
+from wattline.record.journal import Journal
+
+
+class ProcessTree:
+    def __init__(self, journal: Journal) -> None:
+        self.members: dict[int, procfs.Stat] = {}
+        self.adopted: Callable[[int, procfs.Stat], bool] = lambda pid, stat: False
+        self._journal = journal
+        self._strangers: set[int] = set()
+        self._described: dict[int, str] = {}
+        self._last_pid = b""
+        self._listed_at = 0
+        self._list_again = False
+
+    def exclude_existing(self) -> None:
+        """Before a launch: nothing that runs now can be a descendant."""
+        self._strangers = procfs.pids()
+
+    def add(self, pid: int) -> None:
+        if stat := procfs.stat(pid):
+            self.members[pid] = stat
+
+    def discover(self, now: int) -> None:
+        """Lists /proc only when the kernel has handed out a new id, or once a second."""
+        last_pid = (procfs.read("/proc/loadavg") or b"").rpartition(b" ")[2]
+        changed = last_pid != self._last_pid
+        if not (changed or self._list_again or now - self._listed_at > NS_PER_S):
+            return
+        # An id is handed out a moment before its process can be seen.
+        self._last_pid, self._list_again, self._listed_at = last_pid, changed, now
+        pids = procfs.pids()
+        self._strangers &= pids
+        unplaced = {
+            pid: stat
+            for pid in sorted(pids - self._strangers - self.members.keys() - {os.getpid()})
+            if (stat := procfs.stat(pid))
+        }
+        while placed := [
+            pid
+            for pid, stat in unplaced.items()
+            if stat.parent in self.members or self.adopted(pid, stat)
+        ]:
+            self.members.update((pid, unplaced.pop(pid)) for pid in placed)
+        self._strangers.update(unplaced)
+
+    def refresh(self, now: int) -> None:
+        self.discover(now)
+        for pid in list(self.members):
+            stat = procfs.stat(pid)
+            if stat is None:
+                del self.members[pid]
+                self._described.pop(pid, None)
+                continue
+            self.members[pid] = stat
+            if self._described.get(pid) != stat.name:
+                self._describe(now, pid, stat.name)
+
+    def name_of(self, pid: int) -> str:
+        return self.members[pid].name if pid in self.members else "?"
+
+    @property
+    def cpu_s(self) -> float:
+        return sum(stat.cpu_s + stat.children_cpu_s for stat in self.members.values())
+
+    @property
+    def memory_bytes(self) -> int:
+        return sum(stat.memory_bytes for stat in self.members.values())
+
+    def _describe(self, now: int, pid: int, name: str) -> None:
+        if line := procfs.read(f"/proc/{pid}/cmdline"):
+            self._described[pid] = name
+            argv = os.fsdecode(line).removesuffix("\0").split("\0")
+            command = describe_command(argv, f"/proc/{pid}/cwd")
+            self._journal.append("commands", (now, pid, name, command))

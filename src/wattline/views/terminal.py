@@ -1,0 +1,191 @@
+"""A profile as text for a terminal."""
+
+import os
+import textwrap
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wattline.core.profile import Profile
+from wattline.core.rows import Row
+from wattline.core.units import duration, quantity
+from wattline.views.text import printable, sparkline, table
+
+_SPARK_WIDTH = 40
+_OVERVIEW_ROWS, _TABLE_ROWS = 8, 30
+_IDLE_ORIGINS = {
+    "calibration": "calibrated",
+    "idle_intervals": "from idle intervals",
+    "model": "modelled",
+    "prior": "a guess",
+}
+
+
+class Look(NamedTuple):
+    by: str | None = None  # None gives an overview
+    top: int | None = None  # rows per table; 0 for all
+    intensity: float | None = None
+    price: float | None = None
+    width: int = 100
+
+
+def render(profile: Profile, look: Look) -> str:
+    summary = profile.summary(intensity=look.intensity, price=look.price)
+    lines = _headline(profile, summary)
+    limit = look.top if look.top is not None else _TABLE_ROWS if look.by else _OVERVIEW_ROWS
+    for kind, rows in [(look.by, profile.rows(look.by))] if look.by else _overview(profile):
+        lines += ["", *_table(profile, kind, rows, limit or len(rows), look.width)]
+    if profile.caveats:
+        lines.append("")
+    for caveat in profile.caveats:
+        lines += textwrap.wrap(
+            printable(caveat.message),
+            min(look.width, 100),
+            initial_indent="note: ",
+            subsequent_indent="      ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    return "\n".join(lines)
+
+
+def _headline(profile: Profile, summary: dict[str, Any]) -> list[str]:
+    origin: str = profile.origin
+    if span := profile.energy_range_j:
+        origin += f" ({quantity(span[0], 'J')} to {quantity(span[1], 'J')})"
+    extras = [quantity(summary["energy_wh"], "Wh")]
+    if summary["co2e_g"] is not None:
+        extras.append(f"{quantity(summary['co2e_g'], 'g')} CO2e")
+    if summary["cost"] is not None:
+        extras.append(f"costs {summary['cost']:.3g}")
+    ending = f", exit status {profile.exit_status}" if profile.exit_status else ""
+    idle = f" ({_IDLE_ORIGINS[profile.idle_origin]})" if profile.idle_origin else ""
+    lines = [
+        printable(profile.command or "wattline"),
+        f"  energy   {_joules(profile.energy_j)} {origin}, {', '.join(extras)}",
+        f"           = idle {_joules(profile.idle_j)}{idle} + active {_joules(profile.active_j)}",
+        f"  time     {duration(profile.duration_s)}, {duration(profile.cpu_s)} on a CPU{ending}",
+        f"  machine  {_joules(profile.total_j)} over {printable(', '.join(profile.covers))}, with "
+        f"others {_joules(profile.others_j)} and unattributed {_joules(profile.unattributed_j)}",
+    ]
+    steps = int(np.clip(profile.duration_s / 0.02, 1, _SPARK_WIDTH))
+    watts = profile.power_w(np.linspace(0, profile.duration_s, steps + 1))
+    if len(known := watts[np.isfinite(watts)]):
+        levels = f"mean {quantity(known.mean(), 'W')}, peak {quantity(known.max(), 'W')}"
+        lines.append(f"  power    {sparkline(watts.tolist())}  {levels}")
+    return lines
+
+
+def _overview(profile: Profile) -> list[tuple[str, list[Row]]]:
+    """The tables that have something to say."""
+    rows = {kind: profile.rows(kind) for kind in ("node", "domain", "process", "thread", "region")}
+    shown = {
+        "node": len(rows["node"]) > 1,
+        "domain": len(rows["domain"]) > 1 and len(rows["node"]) == 1,
+        "process": True,
+        "thread": len(rows["thread"]) > len(rows["process"]),
+        "region": bool(rows["region"]),
+    }
+    tables = [(kind, rows[kind]) for kind in rows if shown[kind]]
+    if profile.has_stacks:
+        functions = [row for row in profile.rows("function") if row["self_j"] or row["cpu_s"]]
+        lines = [row for row in profile.rows("line") if row["line"] and row["self_j"]]
+        tables += [table for table in (("function", functions), ("line", lines)) if table[1]]
+    return tables
+
+
+def _joules(value: float | None) -> str:
+    return quantity(value, "J")
+
+
+def _place(row: Row) -> str:
+    if not row["file"]:
+        return row["module"] or ""
+    nearby = row["file"].removeprefix(_working_folder() + os.sep)
+    file = os.path.basename(nearby) if os.path.isabs(nearby) else nearby
+    return f"{file}:{row['line']}" if row["line"] else file
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        return os.sep
+
+
+def _id(key: str) -> Callable[[Row], str]:
+    return lambda row: "" if row[key] is None else str(row[key])
+
+
+def _watts(row: Row) -> str:
+    return quantity(row["self_j"] / row["cpu_s"], "W") if row["cpu_s"] else ""
+
+
+_Columns = dict[str, Callable[[Row], str]]
+_ENERGY: _Columns = {"energy": lambda row: _joules(row["energy_j"])}
+_ACTIVE: _Columns = {"active": lambda row: _joules(row["active_j"])}
+_TOTAL: _Columns = {"total": lambda row: _joules(row["total_j"])}
+_CPU: _Columns = {"CPU": lambda row: duration(row["cpu_s"])}
+_TIME: _Columns = {"time": lambda row: duration(row["duration_s"])}
+_SELF: _Columns = {"self": lambda row: _joules(row["self_j"])}
+_INCLUSIVE: _Columns = {"inclusive": lambda row: _joules(row["inclusive_j"])}
+
+# For each kind: its columns of numbers, then its columns of text.
+_COLUMNS: dict[str, tuple[_Columns, _Columns]] = {
+    "domain": (
+        _ENERGY | _ACTIVE | _TOTAL | {"mean": lambda row: quantity(row["mean_w"], "W")},
+        {
+            "domain": lambda row: row["name"],
+            "origin": lambda row: f"{row['origin']}, {row['method']}",
+            "counted": lambda row: (
+                "yes" if row["counted"] else f"in {row['inside']}" if row["inside"] else "no"
+            ),
+        },
+    ),
+    "node": (_ENERGY | _ACTIVE | _TOTAL | _TIME, {"node": lambda row: row["name"]}),
+    "rank": (_ENERGY | _ACTIVE | _CPU, {"rank": lambda row: row["name"]}),
+    "process": (
+        _ENERGY | _ACTIVE | _CPU | {"pid": _id("pid")},
+        {"process": lambda row: row["name"], "command": lambda row: row["command"] or ""},
+    ),
+    "thread": (
+        _ENERGY | _ACTIVE | _CPU | {"pid": _id("pid"), "tid": _id("tid")},
+        {"thread": lambda row: row["name"]},
+    ),
+    "region": (
+        _ENERGY | _ACTIVE | _CPU | _TIME | {"calls": lambda row: f"{row['calls']:,}"},
+        {"region": lambda row: row["name"]},
+    ),
+    "function": (
+        _SELF | _INCLUSIVE | _CPU | {"power": _watts},
+        {"function": lambda row: row["name"], "where": _place},
+    ),
+    "line": (
+        _SELF | _CPU,
+        {
+            "line": _place,
+            "function": lambda row: row["name"],
+            "source": lambda row: (row["source"] or "").expandtabs(4).strip(),
+        },
+    ),
+}
+
+
+def _table(profile: Profile, kind: str, rows: list[Row], limit: int, width: int) -> list[str]:
+    if not rows:
+        return [f"  This recording has no {kind} rows."]
+    of_code = kind in ("function", "line")
+    key, whole = ("self_j", profile.active_j) if of_code else ("energy_j", profile.energy_j)
+    numbers, texts = _COLUMNS[kind]
+    share: _Columns = {
+        "share": lambda row: f"{row[key] / whole:.1%}" if whole and row[key] is not None else ""
+    }
+    columns = share | numbers | texts
+    cells = [[cell(row) for cell in columns.values()] for row in rows[:limit]]
+    lines = table(list(columns), cells, 1 + len(numbers), width)
+    if len(rows) > limit:
+        lines.append(f"  and {len(rows) - limit:,} more")
+    if of_code and not profile.has_stacks:
+        lines.append("  This recording has no stacks: record with `wattline profile`.")
+    return lines
