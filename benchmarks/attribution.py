@@ -5,10 +5,9 @@ import os
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-from support.simulation import FUNCTIONS, PROGRAMS, SimulatedMachine, compile_c, misplaced
+from harness import PROGRAMS, compile_c
+from support.simulation import FUNCTIONS, SimulatedMachine, misplaced
 
 SECONDS = float(sys.argv[1]) if sys.argv[1:] else 20.0
 UNEQUAL, EQUAL = (5, 15, 30), (15, 15, 15)

@@ -31,7 +31,6 @@ def add_zone(sysfs, entry, name, energy=1000, highest=INTEL_RANGE):
     links = Path(sysfs) / "class/powercap"
     links.mkdir(parents=True, exist_ok=True)
     (links / entry).symlink_to(os.path.relpath(folder, links))
-    (folder / "subsystem").symlink_to(os.path.relpath(links, folder))
     return folder / "energy_uj"
 
 

@@ -22,9 +22,7 @@ def execute(arguments: argparse.Namespace) -> int:
         return 0
     if machine := findings["machine"]:
         guest = ", in a virtual machine" if machine["virtual"] else ""
-        print(
-            printable(f"{machine['cpu_name'] or machine['arch']}, {machine['cpus']} CPUs{guest}")
-        )
+        print(printable(f"{machine['cpu_name'] or machine['arch']}, {machine['cpus']} CPUs{guest}"))
     for row in (*findings["domains"], *findings["features"]):
         state = row.get("origin", "ok") if row["available"] else "missing"
         print(printable(f"{state:<9} {row['name']}: {row['reason'] or row['detail']}"))

@@ -33,7 +33,7 @@ class Journal:
     def add(self, table: Table, *row: float) -> None:
         self._tables[table.name] += table.row.pack(*row)
 
-    def add_packed(self, table: Table, rows: bytes) -> None:
+    def add_packed(self, table: Table, rows: bytes | bytearray) -> None:
         self._tables[table.name] += rows
 
     def append(self, name: str, item: Any) -> int:

@@ -20,12 +20,14 @@ class Paced:
         self.due = start + self._period
 
     def run(self, now: int) -> None:
-        before = time.thread_time_ns() if self._budget < 1 else 0
-        self._job(now)
         period = self._period
-        if before:
-            # The cost may only double each turn, so one slow turn does not delay the next.
+        if self._budget >= 1:
+            self._job(now)
+        else:
+            before = time.thread_time_ns()
+            self._job(now)
             spent = time.thread_time_ns() - before
+            # The cost may only double each turn, so one slow turn does not delay the next.
             self._cost = min(spent, 2 * self._cost + self._budget * period / 2)
             period = max(period, int(self._cost / self._budget))
         # Stay on the beat, so that jobs share a wake-up, but never try to catch up.

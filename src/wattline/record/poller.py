@@ -1,5 +1,6 @@
 """Reads the sensors."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -9,6 +10,7 @@ from wattline.core.schema import GPU_USE, PAUSE_SUSPEND, PAUSES, READINGS, Table
 from wattline.record.journal import Journal
 from wattline.sensors.sensor import Sensor
 
+_pack_reading = READINGS.row.pack
 _SLOW_PERIOD_S = 0.05
 _SLOW_READ_PATIENCE_S = 0.5
 _SUSPEND_NS = 50_000_000
@@ -56,8 +58,9 @@ class Poller:
         self._journal = journal
         self._suspended_ns = suspended_ns
         self._suspended = suspended_ns()
-        self._previous = time.monotonic_ns()
+        self._awake_at = self._read_at = time.monotonic_ns()
         self.fast: list[tuple[Sensor, int]] = []
+        self._readings = bytearray()
         self._slow: list[_SlowReader] = []
         self._first_values: list[Sequence[float]] = []
         for sensor in sensors:
@@ -74,22 +77,25 @@ class Poller:
         for reader in self._slow:
             reader.has_read.wait(_SLOW_READ_PATIENCE_S)
         self._first_values = self._read_until_valid()
-        return self._previous
+        return self._read_at
 
-    def poll(self, _now: int = 0) -> list[Sequence[float]]:
-        now = time.monotonic_ns()
-        readings = [sensor.read() for sensor, _ in self.fast]
-        for values, (_, first) in zip(readings, self.fast, strict=True):
-            for domain, value in enumerate(values, first):
-                self._journal.add(READINGS, now, domain, value)
+    def poll(self, now: int) -> None:
+        """Runs a hundred times a second with cold caches, so it does as little as it can."""
+        for sensor, domain in self.fast:
+            for value in sensor.read():
+                self._readings += _pack_reading(now, domain, value)
+                domain += 1
+
+    def notice_suspend(self, now: int) -> None:
         suspended = self._suspended_ns()
         if suspended - self._suspended > _SUSPEND_NS:
-            self._journal.add(PAUSES, self._previous, time.monotonic_ns(), PAUSE_SUSPEND)
+            self._journal.add(PAUSES, self._awake_at, time.monotonic_ns(), PAUSE_SUSPEND)
         self._suspended = max(suspended, self._suspended)
-        self._previous = now
-        return readings
+        self._awake_at = now
 
     def collect(self) -> None:
+        self._journal.add_packed(READINGS, self._readings)
+        self._readings.clear()
         for reader in self._slow:
             while reader.rows:
                 table, row = reader.rows.popleft()
@@ -100,7 +106,8 @@ class Poller:
         self._last_values = self._read_until_valid()
         for reader in self._slow:
             reader.stopping.set()
-        return self._previous
+        self.notice_suspend(self._read_at)
+        return self._read_at
 
     def settle(self, run_s: float) -> None:
         """Waits for slow sensors, and for a counter that the run was too short to see move."""
@@ -116,8 +123,12 @@ class Poller:
     def _read_until_valid(self) -> list[Sequence[float]]:
         """The two ends of a run decide its total, so a failed read there is tried again."""
         for _ in range(5):
-            readings = self.poll()
-            if all(value == value for values in readings for value in values):  # not NaN
+            self._read_at = time.monotonic_ns()
+            readings = [sensor.read() for sensor, _ in self.fast]
+            if not any(math.isnan(value) for values in readings for value in values):
                 break
             time.sleep(0.0002)
+        for values, (_, first) in zip(readings, self.fast, strict=True):
+            for domain, value in enumerate(values, first):
+                self._readings += _pack_reading(self._read_at, domain, value)
         return readings

@@ -101,9 +101,9 @@ class Recorder:
         journal.flush()
         if journal.write_error:
             raise cannot_write(output.name, journal.write_error)
-        self._tree = ProcessTree(journal)
         self._usage = MachineUsage()
         self._cleanup.callback(self._usage.close)
+        self._tree = ProcessTree(journal, self._usage.last_pid)
         if self._settings.stacks:
             from wattline.record.stacks import Stacks  # slow to import, and `run` does without
 
@@ -169,16 +169,13 @@ class Recorder:
         self._start_ns = self._poller.start()
         self._journal.facts.update(start_ns=self._start_ns, start_unix_s=time.time())
         self._read_usage(self._start_ns)
-        # Even without a sensor, a suspend must be noticed.
-        sensor_period_s = 1 / self._settings.rate_hz if self._poller.fast else _USAGE_PERIOD_S
-        self._jobs += [
-            Paced(self._poller.poll, sensor_period_s),
-            Paced(self._read_usage, _USAGE_PERIOD_S, budget=0.02),
-        ]
+        if self._poller.fast:
+            self._jobs.append(Paced(self._poller.poll, 1 / self._settings.rate_hz))
+        self._jobs.append(Paced(self._read_usage, _USAGE_PERIOD_S, budget=0.02))
         if self._stacks:
             self._jobs += self._stacks.jobs()
         if self._perf:
-            self._jobs.append(Paced(self._drain, 0.01 if self._stacks else _USAGE_PERIOD_S))
+            self._jobs.append(Paced(self._drain, 0.01 if self._stacks else _FLUSH_PERIOD_S))
         self._jobs.append(Paced(self._flush, _FLUSH_PERIOD_S))
 
     def _follow(self) -> int | None:
@@ -206,22 +203,22 @@ class Recorder:
         self._flush(time.monotonic_ns())
         for job in self._jobs:
             job.begin(self._start_ns)
+        clock = time.monotonic_ns
         while not self.stop.rung:
-            if self._journal.write_error and self._journal.full:
-                raise self._journal.write_error
-            wait_ms = (min([job.due for job in self._jobs]) - time.monotonic_ns()) / 1e6
-            events = waiting.poll(max(wait_ms, 0))
-            if self.stop.rung:
-                break
-            now = time.monotonic_ns()
+            now = clock()
+            due = now + NS_PER_S
             for job in self._jobs:
                 if job.due <= now:
                     job.run(now)
-            for fd, event in events:
-                if event & select.POLLHUP:
-                    waiting.unregister(fd)
-            if events:
-                self._drain(time.monotonic_ns())
+                if job.due < due:
+                    due = job.due
+            wait_ns = due - clock()
+            events = waiting.poll(wait_ns / 1e6 if wait_ns > 0 else 0)
+            if events and not self.stop.rung:
+                for fd, event in events:
+                    if event & select.POLLHUP:
+                        waiting.unregister(fd)
+                self._drain(clock())
 
     def _finish(self) -> None:
         now = self._poller.stop()
@@ -271,9 +268,13 @@ class Recorder:
 
     def _read_usage(self, now: int) -> None:
         machine = self._usage.cpu_s()
+        self._poller.notice_suspend(now)
+        everything = self._usage_turn % 5 == 0
         if now > self._start_ns:
-            self._tree.refresh(now)
-        slower = _NOT_READ if self._usage_turn % 5 else self._usage.memory_disk_network_bytes()
+            self._tree.discover(now)
+            if everything or self._tree.has_newcomers:
+                self._tree.refresh(now)
+        slower = self._usage.memory_disk_network_bytes() if everything else _NOT_READ
         self._usage_turn += 1
         self._add_usage(now, machine, slower)
 
@@ -288,3 +289,5 @@ class Recorder:
             self._stacks.name_new_code()
         self._journal.facts["end_ns"] = now
         self._journal.flush()
+        if self._journal.write_error and self._journal.full:
+            raise self._journal.write_error

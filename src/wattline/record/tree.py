@@ -10,7 +10,8 @@ from wattline.record.journal import Journal
 
 
 class ProcessTree:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, last_pid: Callable[[], bytes]) -> None:
+        self._read_last_pid = last_pid
         self.members: dict[int, procfs.Stat] = {}
         self.adopted: Callable[[int, procfs.Stat], bool] = lambda pid, stat: False
         self._journal = journal
@@ -29,10 +30,10 @@ class ProcessTree:
             self.members[pid] = stat
 
     def discover(self, now: int) -> None:
-        """Lists /proc only when the kernel has handed out a new id, or once a second."""
-        last_pid = (procfs.read("/proc/loadavg") or b"").rpartition(b" ")[2]
+        """Lists /proc only when the kernel has handed out a new id, or now and then."""
+        last_pid = self._read_last_pid()
         changed = last_pid != self._last_pid
-        if not (changed or self._list_again or now - self._listed_at > NS_PER_S):
+        if not (changed or self._list_again or now - self._listed_at > 2 * NS_PER_S):
             return
         # An id is handed out a moment before its process can be seen.
         self._last_pid, self._list_again, self._listed_at = last_pid, changed, now
@@ -63,6 +64,10 @@ class ProcessTree:
             if self._described.get(pid) != stat.name:
                 self._describe(now, pid, stat.name)
 
+    @property
+    def has_newcomers(self) -> bool:
+        return len(self._described) < len(self.members)
+
     def name_of(self, pid: int) -> str:
         return self.members[pid].name if pid in self.members else "?"
 
@@ -75,8 +80,8 @@ class ProcessTree:
         return sum(stat.memory_bytes for stat in self.members.values())
 
     def _describe(self, now: int, pid: int, name: str) -> None:
+        self._described[pid] = name
         if line := procfs.read(f"/proc/{pid}/cmdline"):
-            self._described[pid] = name
             argv = os.fsdecode(line).removesuffix("\0").split("\0")
             command = describe_command(argv, f"/proc/{pid}/cwd")
             self._journal.append("commands", (now, pid, name, command))

@@ -16,7 +16,7 @@ class MachineUsage:
 
     def __init__(self, proc: str = "/proc", sysfs: str = "/sys") -> None:
         self._files: dict[str, int] = {}
-        for name in ("stat", "meminfo", "diskstats", "net/dev"):
+        for name in ("stat", "meminfo", "diskstats", "net/dev", "loadavg"):
             with suppress(OSError):
                 self._files[name] = os.open(os.path.join(proc, name), os.O_RDONLY)
         # Partitions, RAID sets and bridges repeat the traffic of the devices beneath them.
@@ -31,6 +31,10 @@ class MachineUsage:
         user, nice, system, idle, iowait, irq, softirq, steal = map(int, fields)
         busy = user + nice + system + irq + softirq
         return busy / TICKS_PER_S, (idle + iowait + steal) / TICKS_PER_S
+
+    def last_pid(self) -> bytes:
+        """Changes whenever any process or thread starts."""
+        return self._read("loadavg", 128).rpartition(b" ")[2]
 
     def memory_disk_network_bytes(self) -> tuple[float, ...]:
         """Memory in use; bytes read and written; bytes received and sent."""
@@ -59,11 +63,13 @@ class MachineUsage:
 
     def _read(self, name: str, first_bytes: int | None = None) -> bytes:
         text = b""
-        with suppress(KeyError, OSError):
-            while part := os.pread(self._files[name], first_bytes or 16384, len(text)):
+        try:
+            if first_bytes:
+                return os.pread(self._files[name], first_bytes, 0)
+            while part := os.pread(self._files[name], 16384, len(text)):
                 text += part
-                if first_bytes:
-                    break
+        except (KeyError, OSError):
+            pass
         return text
 
 

@@ -32,7 +32,7 @@ _ALL_RINGS_BYTES = 8 * 2**20
 
 # A record takes the kernel about half a microsecond, so this many on a CPU slow it by 2%.
 _MOST_SWITCH_RECORDS_PER_S = 40_000
-_STORM_NS = NS_PER_S // 5
+_STORM_NS = NS_PER_S // 4
 
 
 class PerfWatch:
