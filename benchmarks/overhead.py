@@ -30,12 +30,6 @@ import os, select
 counter, waiting = os.open("/sys/class/powercap/intel-rapl:0/energy_uj", 0), select.poll()
 for _ in range(2800): waiting.poll(10); os.pread(counter, 32, 0)
 """
-CODECARBON_SLEEP = """
-import time, codecarbon
-tracker = codecarbon.OfflineEmissionsTracker(
-    country_iso_code="FRA", measure_power_secs=0.01, save_to_file=False, log_level="error")
-tracker.start(); time.sleep(28); tracker.stop()
-"""
 
 
 def start(folder):
@@ -75,7 +69,6 @@ def cpu(folder):
         "codegreen run": [*CODEGREEN_RUN, "sleep", 28],
         "codegreen session": [peer("codegreen"), "-c", CODEGREEN_SLEEP],
         "a bare Python loop that reads one file": [sys.executable, "-c", BARE_LOOP],
-        "codecarbon": [peer("codecarbon"), "-c", CODECARBON_SLEEP],
     }
     report("Monitor's CPU at 100 Hz", steady_cpu_shares(commands), 100, "%")
 

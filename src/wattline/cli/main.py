@@ -16,6 +16,10 @@ _VERBS = {
     "run": "measure a command: totals, processes, threads and regions",
     "profile": "measure a command or a running process, down to functions and lines",
     "show": "print a recording's tables",
+    "report": "write one offline HTML page to explore a recording",
+    "export": "convert a recording for another viewer, or into a table",
+    "top": "watch live watts per process and container",
+    "serve": "offer live energy counters to Prometheus",
     "doctor": "tell what can be measured here, and the remedy for what cannot",
     "calibrate": "learn this machine's idle power",
 }

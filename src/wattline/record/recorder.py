@@ -113,12 +113,13 @@ class Recorder:
     def _start(self, launch: Launch) -> None:
         self._tree.exclude_existing()
         self._tree.adopted = launch.adopted
+        additions = self._stacks.environment(launch.environment) if self._stacks else {}
         self._open_perf([])
         self._begin()
         if self._perf is None:
             self._poll_cpu_times(self._start_ns)
         try:
-            self._pid = launch.start(self.stop, {})
+            self._pid = launch.start(self.stop, additions)
         except BaseException:
             self._poller.stop()
             raise

@@ -1,0 +1,35 @@
+import pytest
+from support.simulation import SimulatedMachine, compile_c
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path_factory, monkeypatch):
+    """No test sees this machine's sensors or its user's calibration."""
+    empty = tmp_path_factory.mktemp("isolated")
+    monkeypatch.setenv("WATTLINE_SYSFS", str(empty))
+    monkeypatch.setenv("XDG_DATA_HOME", str(empty))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """Compiles a C program from tests/programs, once."""
+    folder = tmp_path_factory.mktemp("programs")
+    programs = {}
+
+    def build(source):
+        if source not in programs:
+            programs[source] = compile_c(source, folder)
+        return programs[source]
+
+    return build
+
+
+@pytest.fixture
+def machine(built, tmp_path_factory, monkeypatch):
+    """A simulated machine with one RAPL package, which idles at 10 W."""
+    with SimulatedMachine(tmp_path_factory.mktemp("machine"), built("sensor.c")) as simulated:
+        for name, value in simulated.environment.items():
+            monkeypatch.setenv(name, value)
+        yield simulated

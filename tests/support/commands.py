@@ -1,0 +1,66 @@
+"""Runs the real `wattline` command."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+WATTLINE = str(Path(sys.executable).with_name("wattline"))
+PYTHON = sys.executable
+
+
+def wattline(*arguments, prefix=(), **options):
+    command = [*map(str, prefix), WATTLINE, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=100, **options)
+
+
+def start(*arguments, **options):
+    return subprocess.Popen([WATTLINE, *map(str, arguments)], text=True, **options)
+
+
+def measured(verb, *command, by=None, output=None, **options):
+    """The JSON summary of `run` or `profile`."""
+    flags = [*(["--by", by] if by else []), *(["-o", output] if output else [])]
+    done = wattline(verb, "--json", *flags, "--", *command, **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stderr.splitlines()[-1])
+
+
+def shown(path, by=None):
+    done = wattline("show", path, "--json", *(["--by", by] if by else []))
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def by_name(result):
+    """Rows by name; of several with one name, the largest."""
+    return {row["name"]: row for row in reversed(result["rows"])}
+
+
+def codes(result):
+    return {caveat["code"] for caveat in result["caveats"]}
+
+
+def assert_refused(done, *words):
+    """Bad input: status 2, and one line that names the cause."""
+    assert done.returncode == 2, done.stderr
+    (line,) = done.stderr.splitlines()
+    assert all(word in line for word in words), line
+    assert not done.stdout
+
+
+def wait_for(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+    return result
+
+
+def needs(*tools):
+    missing = [tool for tool in tools if not shutil.which(tool)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
