@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wattline.analysis.counters import counts_by_cost
 from wattline.analysis.domains import Channel, Channels, never_falling
 from wattline.analysis.gpu import share_gpu
 from wattline.analysis.idle import Idle, estimate_idle
@@ -20,7 +21,7 @@ from wattline.core.arrays import Floats, Ints, latest_before, ratio, running_tot
 from wattline.core.caveat import Caveat
 from wattline.core.profile import Profile
 from wattline.core.recording import NodeRecording, Recording
-from wattline.core.results import Costs, DomainResult, NodeProfile, Split, add_splits
+from wattline.core.results import Costs, DomainResult, NodeProfile, Split
 
 
 def attribute(recording: Recording) -> Profile:
@@ -67,24 +68,20 @@ class _Node:
         node, tasks = self._node, self._tasks
         weights, kind_names = self._weights()
         pieces, shares = self._cpu_costs(weights)
-        splits = {}
+        steps = {}  # each domain's idle, active and others' joules in each interval
         for channel in self._channels.all:
             if channel.domain.name in self._above:
                 mine = shares
                 if channel.domain.component == "gpu":
                     gpu_pieces, mine = self._gpu_costs(channel)
                     pieces += gpu_pieces
-                splits[channel.domain.name] = self._split(channel, *mine)
-        for channel in self._channels.counted:
-            names = [part.domain.name for part in self._channels.parts(channel)]
-            splits[channel.domain.name] = add_splits(splits.get(name, Split()) for name in names)
+                steps[channel.domain.name] = self._steps(channel, *mine)
         costs = Costs._make(np.concatenate(columns) for columns in zip(*pieces, strict=True))
+        counters = counts_by_cost(node, tasks, costs)
         idle_j = np.sum([self._job_idle_j(part) for part in self._parts], axis=0)
         process_of = np.array([thread.process for thread in tasks.threads], np.int64)
         regions = self._spans.costs(costs, process_of, self._edges, idle_j)
-        domains = [
-            self._result(one, splits.get(one.domain.name, Split())) for one in self._channels.all
-        ]
+        domains = [self._result(channel, steps) for channel in self._channels.all]
         inseparable = [kind_names[kind] for kind in weights.inseparable if kind < len(kind_names)]
         self._caveats += attribution_caveats(
             node, domains, regions, weights, inseparable, self._share
@@ -92,12 +89,15 @@ class _Node:
         return NodeProfile(
             node.name,
             node.duration_s,
+            self._edges,
             domains,
             tasks.processes,
             tasks.threads,
             self._idle_by_thread(idle_j),
+            tasks.lifetimes(node.duration_s),
             self._tree,
             costs,
+            counters,
             regions,
             *source_lines(node),
             usage_timelines(node, self._load),
@@ -179,16 +179,10 @@ class _Node:
         share = 1.0 if channel.domain.component == "gpu" else self._share
         return self._above[channel.domain.name].idle_j * share
 
-    def _split(self, channel: Channel, program: Floats, others: Floats) -> Split:
-        above = self._above[channel.domain.name]
-        total_j = channel.series.total_j
-        idle_j = min(float(self._job_idle_j(channel).sum()), total_j)
-        active_j = float(above.joules @ program)
-        others_j = max(float(above.joules @ others + above.idle_j.sum() - idle_j), 0.0)
-        rest_j = total_j - idle_j - active_j - others_j
-        return Split(
-            total_j, idle_j, active_j, others_j, rest_j if rest_j > 1e-12 * total_j else 0.0
-        )
+    def _steps(self, channel: Channel, program: Floats, others: Floats) -> Floats:
+        above, idle_j = self._above[channel.domain.name], self._job_idle_j(channel)
+        others_j = above.joules * others + (above.idle_j - idle_j)
+        return np.array([idle_j, above.joules * program, others_j])
 
     def _idle_by_thread(self, idle_j: Floats) -> Floats:
         """By CPU time in each interval; equally among the living threads when none ran."""
@@ -205,10 +199,20 @@ class _Node:
             shares = np.ones(count)
         return shares * idle_j.sum() / shares.sum()  # type: ignore[no-any-return]
 
-    def _result(self, channel: Channel, split: Split) -> DomainResult:
+    def _result(self, channel: Channel, steps: dict[str, Floats]) -> DomainResult:
         domain = channel.domain
-        parts = [self._above.get(part.domain.name) for part in self._channels.parts(channel)]
-        idles = [part.idle for part in parts if part]
+        names = [part.domain.name for part in self._channels.parts(channel)]
+        idles = [self._above[name].idle for name in names if name in steps]
+        mine = sum(
+            (steps[name] for name in names if name in steps), np.zeros((3, len(self._edges) - 1))
+        )
+        split = Split()
+        if channel.series.total_seen_s:
+            total_j = channel.series.total_j
+            idle_j, active_j, others_j = mine.sum(axis=1).tolist()
+            idle_j = min(idle_j, total_j)
+            rest_j = total_j - idle_j - active_j - others_j
+            split = Split(total_j, idle_j, active_j, others_j, rest_j * (rest_j > 1e-12 * total_j))
         curve = self._node.curve
         return DomainResult(
             str(domain.name),
@@ -219,6 +223,9 @@ class _Node:
             any(channel is one for one in self._channels.counted),
             split,
             *channel.series,
+            running_total(mine[0]),
+            running_total(mine[1]),
+            running_total(mine[2]),
             idle_w=float(sum(idle.watts for idle in idles)) if idles else None,
             idle_origin=idles[0].origin if idles else None,
             error_range=(curve.low, curve.high) if domain.origin == "modelled" else None,

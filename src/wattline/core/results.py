@@ -44,6 +44,10 @@ class DomainResult(NamedTuple):
     times: Floats
     cumulative_j: Floats
     cumulative_seen_s: Floats  # rises more slowly than `times` across a gap
+    # At the node's `edges`. What the three leave of the total is unattributed.
+    cumulative_idle_j: Floats
+    cumulative_active_j: Floats
+    cumulative_others_j: Floats
     idle_w: float | None = None
     idle_origin: str | None = None
     error_range: tuple[float, float] | None = None  # multipliers, for an estimate
@@ -92,12 +96,15 @@ class RegionCosts(NamedTuple):
 class NodeProfile(NamedTuple):
     name: str
     duration_s: float
+    edges: Floats  # the times between which energy was shared out
     domains: list[DomainResult]
     processes: list[Process]
     threads: list[Thread]
     thread_idle_j: Floats
+    thread_lifetimes: tuple[Floats, Floats]
     tree: CallTree
     costs: Costs
+    counters: Mapping[str, Floats]  # each counter's counts in each of the costs
     regions: RegionCosts
     sources: Mapping[str, Mapping[int, str]]  # file, then line number
     source_lengths: Mapping[str, int]

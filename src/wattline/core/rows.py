@@ -28,6 +28,9 @@ def rows(nodes: Sequence[NodeProfile], by: str) -> list[Row]:
             if earlier is not row:
                 for column in row.keys() & {*_ADDITIVE, "calls"}:
                     earlier[column] += row[column]
+                for name, count in row.get("counters", {}).items():
+                    counters = earlier.setdefault("counters", {})
+                    counters[name] = counters.get(name, 0) + count
     if by in ("domain", "node"):
         return list(merged.values())
     return sorted(
@@ -58,6 +61,14 @@ def _node(node: NodeProfile) -> _Keyed:
     yield node.name, {"name": node.name, **node.split.fields(), "duration_s": node.duration_s}
 
 
+def _counters(node: NodeProfile, group: Ints, count: int) -> Iterator[Row]:
+    """For each group, its `counters` column; nothing where no counters were recorded."""
+    totals = {name: sums(group, counts, count) for name, counts in node.counters.items()}
+    for index in range(count):
+        counters = {name: float(counts[index]) for name, counts in totals.items()}
+        yield {"counters": counters} if counters else {}
+
+
 def _task_totals(node: NodeProfile, group_of_thread: Ints, count: int) -> Iterator[Row]:
     group = group_of_thread[node.costs.thread]
     columns = (
@@ -65,6 +76,7 @@ def _task_totals(node: NodeProfile, group_of_thread: Ints, count: int) -> Iterat
         sums(group, node.costs.joules, count),
         sums(group, node.costs.cpu_s, count),
     )
+    counters = _counters(node, group, count)
     for idle_j, active_j, cpu_s in zip(*(column.tolist() for column in columns), strict=True):
         yield {
             "node": node.name,
@@ -72,6 +84,7 @@ def _task_totals(node: NodeProfile, group_of_thread: Ints, count: int) -> Iterat
             "idle_j": idle_j,
             "active_j": active_j,
             "cpu_s": cpu_s,
+            **next(counters),
         }
 
 
@@ -129,14 +142,15 @@ def _code_rows(
         sums(group, cpu_s, len(groups)),
         tree.inclusive(cpu_s, group_of_frame, len(groups)),
     )
-    for key, self_j, inclusive_j, own_s, inclusive_s in zip(
-        groups, *(column.tolist() for column in columns), strict=True
+    counters = _counters(node, group[node.costs.stack] if node.counters else group, len(groups))
+    for key, counted, self_j, inclusive_j, own_s, inclusive_s in zip(
+        groups, counters, *(column.tolist() for column in columns), strict=True
     ):
         if inclusive_j or inclusive_s:
             frame = groups[key][0]
             row = {"name": frame.name, "file": frame.file, "line": frame.line}
             row |= {"self_j": self_j, "inclusive_j": max(inclusive_j, self_j), "cpu_s": own_s}
-            yield key, groups[key], row | {"module": frame.module}
+            yield key, groups[key], row | {"module": frame.module} | counted
 
 
 def _functions(node: NodeProfile) -> _Keyed:

@@ -23,6 +23,7 @@ from wattline.record.perf.syscall import explain_refusal
 from wattline.record.perf.watch import PerfWatch
 from wattline.record.poller import Poller
 from wattline.record.program import Doorbell, Launch, check_attachable
+from wattline.record.scratch import Scratch
 from wattline.record.settings import Settings
 from wattline.record.tree import ProcessTree
 from wattline.sensors.discovery import discover
@@ -104,6 +105,8 @@ class Recorder:
         self._usage = MachineUsage()
         self._cleanup.callback(self._usage.close)
         self._tree = ProcessTree(journal, self._usage.last_pid)
+        scratch = Scratch()
+        self._cleanup.callback(scratch.close)
         if self._settings.stacks:
             from wattline.record.stacks import Stacks  # slow to import, and `run` does without
 
