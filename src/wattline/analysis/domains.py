@@ -1,6 +1,7 @@
 """Each domain's energy over the run, and which domains make up the total."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from wattline.analysis.energy import Series, integrate
 from wattline.analysis.load import Load
 from wattline.core.arrays import Floats, running_total
 from wattline.core.caveat import Caveat
+from wattline.core.curve import PowerCurve
 from wattline.core.domain import Domain
 from wattline.core.recording import NodeRecording
 from wattline.core.schema import PAUSE_ASKED, PAUSE_SUSPEND, PAUSES, READINGS
@@ -24,6 +26,19 @@ class Channel(NamedTuple):
     number: int  # of its first series in the recording; -1 if it was derived
     series: Series
     method: str
+
+
+class Outer(NamedTuple):
+    """A domain that was seen, and that no other is known to include."""
+
+    domain: Domain
+    joules: float
+    seen_s: float
+
+
+class Nesting(NamedTuple):
+    inside: dict[str, str]  # by name, the platform domain that includes it
+    aside: set[str]  # platform domains that are not counted
 
 
 class Channels:
@@ -55,8 +70,7 @@ class Channels:
 
     @staticmethod
     def _is_seen_cpu(channel: Channel) -> bool:
-        covers_cpu = channel.domain.component in ("cpu", "platform") and not channel.domain.inside
-        return covers_cpu and channel.series.total_seen_s > 0
+        return covers_cpu(channel.domain) and channel.series.total_seen_s > 0
 
     def _measured(self) -> list[Channel]:
         node = self._node
@@ -109,42 +123,20 @@ class Channels:
             for channel in self.all
         ]
         self.all.insert(0, Channel(MODELLED, -1, series, "model of load"))
-        message = (
-            f"No CPU energy sensor could be read, so that part is modelled from load, not "
-            f"measured: expect {curve.low:.2f} to {curve.high:.2f} times the figure. It covers "
-            f"{curve.covers}."
-        )
-        self._caveats.append(Caveat("modelled", message))
-        self._caveats.extend(Caveat(str(code), str(text)) for code, text in curve.notes)
+        self._caveats.extend(model_caveats(curve))
 
     def _nest_in_platform(self) -> None:
-        """What psys covers varies by machine, so it sets the total only where it can be trusted to
-        hold everything else. It is never added to the rest."""
-        self._aside: set[str] = set()
-        outer = [one for one in self.all if not one.domain.inside and one.series.total_seen_s]
-        platforms = [one for one in outer if one.domain.component == "platform"]
-        others = [one for one in outer if one.domain.component != "platform"]
-        if not platforms:
-            return
-        platform = platforms[0]
-        if not any(one.domain.component == "cpu" for one in others):
-            inner = [one for one in others if one.domain.component != "gpu"]
-        elif (
-            len(platforms) == 1
-            and all(one.domain.component != "gpu" for one in others)
-            and platform.series.total_j >= sum(one.series.total_j for one in others)
-            and platform.series.total_seen_s
-            >= 0.99 * max(one.series.total_seen_s for one in others)
-        ):
-            inner = others
-        else:
-            self._aside = {one.domain.name for one in platforms}
-            return
-        self._aside = {one.domain.name for one in platforms[1:]}
-        names = {one.domain.name for one in inner}
+        nesting = nest_in_platform(
+            [
+                Outer(one.domain, one.series.total_j, one.series.total_seen_s)
+                for one in self.all
+                if not one.domain.inside and one.series.total_seen_s
+            ]
+        )
+        self._aside = nesting.aside
         self.all = [
-            one._replace(domain=one.domain._replace(inside=platform.domain.name))
-            if one.domain.name in names
+            one._replace(domain=one.domain._replace(inside=nesting.inside[one.domain.name]))
+            if one.domain.name in nesting.inside
             else one
             for one in self.all
         ]
@@ -167,11 +159,7 @@ class Channels:
         expected_s = (
             node.duration_s - np.ptp(np.clip(self.asked_pauses, 0, node.duration_s), axis=1).sum()
         )
-        for missing in node.facts.get("missing", ()):
-            message = (
-                f"{missing['name']} is not measured: {missing['reason']}. See `wattline doctor`."
-            )
-            self._caveats.append(Caveat("sensor_unreadable", message))
+        self._caveats.extend(missing_caveats(node.facts))
         for channel in self.all:
             name, seen_s = channel.domain.name, channel.series.total_seen_s
             counted = any(channel is one for one in self.counted)
@@ -197,11 +185,61 @@ class Channels:
             self._caveats.append(Caveat("short_run", message))
 
 
+def covers_cpu(domain: Domain) -> bool:
+    return domain.component in ("cpu", "platform") and not domain.inside
+
+
+def nest_in_platform(outer: list[Outer]) -> Nesting:
+    """What psys covers varies by machine, so it sets the total only where it can be trusted to
+    hold everything else. It is never added to the rest."""
+    platforms = [one for one in outer if one.domain.component == "platform"]
+    others = [one for one in outer if one.domain.component != "platform"]
+    if not platforms:
+        return Nesting({}, set())
+    platform = platforms[0]
+    if not any(one.domain.component == "cpu" for one in others):
+        inner = [one for one in others if one.domain.component != "gpu"]
+    elif (
+        len(platforms) == 1
+        and all(one.domain.component != "gpu" for one in others)
+        and platform.joules >= sum(one.joules for one in others)
+        and platform.seen_s >= 0.99 * max(one.seen_s for one in others)
+    ):
+        inner = others
+    else:
+        return Nesting({}, {one.domain.name for one in platforms})
+    inside = {one.domain.name: platform.domain.name for one in inner}
+    return Nesting(inside, {one.domain.name for one in platforms[1:]})
+
+
+def model_caveats(curve: PowerCurve) -> list[Caveat]:
+    message = (
+        f"No CPU energy sensor could be read, so that part is modelled from load, not "
+        f"measured: expect {curve.low:.2f} to {curve.high:.2f} times the figure. It covers "
+        f"{curve.covers}."
+    )
+    notes = [Caveat(str(code), str(text)) for code, text in curve.notes]
+    return [Caveat("modelled", message), *notes]
+
+
+def missing_caveats(facts: Mapping[str, Any]) -> list[Caveat]:
+    return [
+        Caveat(
+            "sensor_unreadable",
+            f"{missing['name']} is not measured: {missing['reason']}. See `wattline doctor`.",
+        )
+        for missing in facts.get("missing", ())
+    ]
+
+
+def curve_watts(curve: PowerCurve, busy_share: Floats) -> Floats:
+    watts = np.array(curve.watts, np.float64)
+    return np.interp(busy_share, np.linspace(0, 1, len(watts)), watts)
+
+
 def modelled_watts(node: NodeRecording, load: Load) -> Floats:
     """The no-sensor model's power in each of the load's intervals."""
-    watts = np.array(node.curve.watts, np.float64)
-    busy = (load.program_cpus + load.others_cpus) / load.cpus
-    return np.interp(busy, np.linspace(0, 1, len(watts)), watts)
+    return curve_watts(node.curve, (load.program_cpus + load.others_cpus) / load.cpus)
 
 
 def never_falling(cumulative: Floats) -> Floats:

@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wattline.analysis.domains import Channel, modelled_watts
+from wattline.analysis.domains import Channel, curve_watts
 from wattline.analysis.gpu import busy_share
 from wattline.analysis.load import Load
 from wattline.core.arrays import Flags, Floats, quantile, ratio, sums
+from wattline.core.curve import PowerCurve
+from wattline.core.domain import Domain
+from wattline.core.machine import Machine
 from wattline.core.recording import NodeRecording
 from wattline.models.calibration import quiet_cpus
 
@@ -31,8 +34,12 @@ def estimate_idle(
         idle = Idle(float(node.curve.watts[0]), "model")
     elif idle is None:
         joules, seen_s = channel.series.steps(load.times)
-        estimate = _of_gpu if channel.domain.component == "gpu" else _of_cpu
-        idle = estimate(node, load, channel, joules, seen_s)
+        if channel.domain.component == "gpu":
+            busy = busy_share(node, channel.number, load.times)
+            idle = gpu_idle(channel.domain, busy, joules, seen_s)
+        else:
+            cpus = load.program_cpus, load.others_cpus
+            idle = cpu_idle(node.machine, node.curve, *cpus, joules, seen_s)
     mean_w = channel.series.total_j / channel.series.total_seen_s
     return idle._replace(watts=min(idle.watts, mean_w))
 
@@ -56,32 +63,35 @@ def _settled(quiet: Flags) -> Flags:
     return quiet & np.append(quiet[0], quiet[:-1])
 
 
-def _of_cpu(
-    node: NodeRecording, load: Load, channel: Channel, joules: Floats, seen_s: Floats
+def cpu_idle(
+    machine: Machine,
+    curve: PowerCurve,
+    program: Floats,
+    others: Floats,
+    joules: Floats,
+    seen_s: Floats,
 ) -> Idle:
-    others = load.others_cpus
-    asleep = load.program_cpus < _PROGRAM_ASLEEP_CPUS
-    quiet = _settled(asleep & (others < quiet_cpus(node.machine))) & (seen_s > 0)
+    """`program` and `others` are the CPUs that each kept busy in each interval."""
+    asleep = program < _PROGRAM_ASLEEP_CPUS
+    quiet = _settled(asleep & (others < quiet_cpus(machine))) & (seen_s > 0)
     if seen_s[quiet].sum() >= _LEAST_QUIET_S:
         quiet &= others <= quantile(others[quiet], 0.25) + _NEAR_QUIETEST_CPUS
         background = float(np.average(others[quiet], weights=seen_s[quiet]))
         return Idle(joules[quiet].sum() / seen_s[quiet].sum(), "idle_intervals", background)
     # The level is this machine's own; only the ratio of idle to loaded power is borrowed.
-    loaded_w = np.average(modelled_watts(node, load), weights=seen_s)
-    watts = joules.sum() / seen_s.sum() * node.curve.watts[0] / loaded_w
+    modelled_w = curve_watts(curve, (program + others) / (machine.cpus or 1))
+    loaded_w = np.average(modelled_w, weights=seen_s)
+    watts = joules.sum() / seen_s.sum() * curve.watts[0] / loaded_w
     return Idle(min(float(watts), _lowest_w(joules, seen_s)), "prior")
 
 
-def _of_gpu(
-    node: NodeRecording, load: Load, channel: Channel, joules: Floats, seen_s: Floats
-) -> Idle:
-    busy = busy_share(node, channel.number, load.times)
+def gpu_idle(domain: Domain, busy: Floats | None, joules: Floats, seen_s: Floats) -> Idle:
     if busy is not None:
         quiet = _settled(busy == 0) & (seen_s > 0)
         if seen_s[quiet].sum() >= min(_LEAST_QUIET_S, 0.9 * seen_s.sum()):
             # A GPU keeps its clocks up for a while after work, so take the low end.
             return Idle(_lowest_w(joules[quiet], seen_s[quiet]), "idle_intervals")
-    limit_w = channel.domain.limit_w or joules.sum() / seen_s.sum()
+    limit_w = domain.limit_w or joules.sum() / seen_s.sum()
     return Idle(min(_GPU_PRIOR_SHARE * limit_w, _lowest_w(joules, seen_s)), "prior")
 
 
