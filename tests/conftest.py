@@ -1,6 +1,8 @@
 import pytest
 from support.simulation import SimulatedMachine, compile_c
 
+import wattline
+
 
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path_factory, monkeypatch):
@@ -33,3 +35,21 @@ def machine(built, tmp_path_factory, monkeypatch):
         for name, value in simulated.environment.items():
             monkeypatch.setenv(name, value)
         yield simulated
+
+
+@pytest.fixture(scope="session")
+def perf():
+    """For tests that need perf_event_open."""
+    findings = {row["name"]: row for row in wattline.doctor()["features"]}
+    finding = findings["native profiles and exact thread times"]
+    if not finding["available"]:
+        pytest.skip(finding["reason"])
+
+
+@pytest.fixture(params=["perf", "no perf"])
+def ordinary(request, built):
+    """A prefix that runs a command as an ordinary user would, with perf allowed and refused."""
+    if request.param == "perf":
+        request.getfixturevalue("perf")
+        return [built("ordinary.c")]
+    return [built("ordinary.c"), "--no-perf"]

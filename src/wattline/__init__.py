@@ -5,19 +5,31 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from wattline.api import calibrate as calibrate
     from wattline.api import doctor as doctor
+    from wattline.api import include_path as include_path
     from wattline.api import load as load
     from wattline.api import profile as profile
     from wattline.api import run as run
     from wattline.core.errors import WattlineError as WattlineError
     from wattline.core.profile import Profile as Profile
     from wattline.core.recording import Recording as Recording
+    from wattline.measurement import Measurement as Measurement
+    from wattline.measurement import measure as measure
+    from wattline.regions.region import pause as pause
+    from wattline.regions.region import region as region
+    from wattline.regions.region import resume as resume
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "calibrate": "api",
     "doctor": "api",
+    "include_path": "api",
     "load": "api",
+    "measure": "measurement",
+    "Measurement": "measurement",
+    "pause": "regions.region",
+    "region": "regions.region",
+    "resume": "regions.region",
     "profile": "api",
     "run": "api",
     "WattlineError": "core.errors",

@@ -73,6 +73,11 @@ def calibrate(seconds: float = DEFAULT_CALIBRATION_S) -> dict[str, Any]:
     return calibrate_idle(seconds)
 
 
+def include_path() -> str:
+    """The folder of the C, Fortran and Java clients for regions."""
+    return os.path.join(os.path.dirname(__file__), "clients")
+
+
 def _record(
     settings: Settings, program: Sequence[Path] | int | None, popen_options: dict[str, Any]
 ) -> "Profile":

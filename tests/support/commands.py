@@ -64,3 +64,21 @@ def wait_for(condition, seconds=20):
 def needs(*tools):
     missing = [tool for tool in tools if not shutil.which(tool)]
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
+def assert_adds_up(profile):
+    """The identities of docs/accounting.md, and no negative energy."""
+    parts = (profile.idle_j, profile.active_j, profile.others_j, profile.unattributed_j)
+    assert min(parts) >= 0
+    assert sum(parts) == pytest.approx(profile.total_j, rel=1e-9, abs=1e-9)
+    assert profile.energy_j == pytest.approx(profile.idle_j + profile.active_j)
+    for kinds, column, whole in (
+        (("node", "rank", "process", "thread"), "energy_j", profile.energy_j),
+        (("function", "line"), "self_j", profile.active_j),
+    ):
+        for kind in kinds:
+            values = [row[column] for row in profile.rows(kind)]
+            assert min(values, default=0) >= 0
+            assert sum(values) == pytest.approx(whole, rel=1e-9, abs=1e-9), kind
+    counted = [row["total_j"] or 0 for row in profile.rows("domain") if row["counted"]]
+    assert sum(counted) == pytest.approx(profile.total_j)

@@ -22,11 +22,17 @@ from wattline.core.caveat import Caveat
 from wattline.core.profile import Profile
 from wattline.core.recording import NodeRecording, Recording
 from wattline.core.results import Costs, DomainResult, NodeProfile, Split
+from wattline.core.units import duration
 
 
 def attribute(recording: Recording) -> Profile:
     with recording.checked():
         return Profile([_Node(node).profile() for node in recording.nodes], recording)
+
+
+def _unpaused(start: Floats, end: Floats, pauses: Floats) -> Floats:
+    paused = Cumulative(pauses[:, 0], pauses[:, 1], pauses[:, 1] - pauses[:, 0])
+    return np.clip(1 - ratio(paused.at(end) - paused.at(start), end - start), 0, 1)
 
 
 class _AboveIdle(NamedTuple):
@@ -45,7 +51,7 @@ class _Node:
         self._load = Load(node, self._tasks)
         self._channels = Channels(node, self._load, self._caveats)
         self._tree, stack_of = call_tree(node)
-        self._spans = Spans(node, self._tasks)
+        self._spans = Spans(node, self._tasks, self._caveats)
         self._boundaries = self._spans.boundaries()
         self._segments = label(node, self._tasks, self._load.slices, stack_of, self._boundaries[:2])
         if not self._tasks.threads:
@@ -79,8 +85,16 @@ class _Node:
         costs = Costs._make(np.concatenate(columns) for columns in zip(*pieces, strict=True))
         counters = counts_by_cost(node, tasks, costs)
         idle_j = np.sum([self._job_idle_j(part) for part in self._parts], axis=0)
-        process_of = np.array([thread.process for thread in tasks.threads], np.int64)
-        regions = self._spans.costs(costs, process_of, self._edges, idle_j)
+        pauses = self._channels.asked_pauses
+        if len(pauses):
+            costs = costs._replace(cpu_s=costs.cpu_s * _unpaused(costs.start, costs.end, pauses))
+        regions = self._spans.costs(costs, self._edges, idle_j)
+        if len(pauses):
+            part = _unpaused(regions.start, regions.end, pauses)
+            regions = regions._replace(duration_s=regions.duration_s * part)
+            paused_s = np.ptp(np.clip(pauses, 0, node.duration_s), axis=1).sum()
+            message = f"Recording was paused for {duration(paused_s)}; that energy is left out."
+            self._caveats.append(Caveat("paused", message))
         domains = [self._result(channel, steps) for channel in self._channels.all]
         inseparable = [kind_names[kind] for kind in weights.inseparable if kind < len(kind_names)]
         self._caveats += attribution_caveats(

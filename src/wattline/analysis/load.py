@@ -6,7 +6,7 @@ from wattline.analysis.slices import Cumulative, Slices, on_cpu
 from wattline.analysis.tasks import Tasks
 from wattline.core.arrays import Floats, ratio, running_total, sums
 from wattline.core.recording import NodeRecording
-from wattline.core.schema import USAGE
+from wattline.core.schema import METER_NAME, USAGE
 
 # /proc counts in hundredths of a second, which is noise over any shorter time than this.
 _SMOOTHING_S = 0.3
@@ -36,6 +36,7 @@ class Load:
         self.slices = on_cpu(node, tasks)
         reported = np.interp(self.times, times, usage["program_cpu_s"] - usage["program_cpu_s"][0])
         self._add_unseen(tasks, reported, busy)
+        self._leave_out_meters(tasks)
         self.program = Cumulative(*self.slices[1:])
         self._others = self._smoothed(busy - self.program.at(self.times))
 
@@ -60,6 +61,14 @@ class Load:
     @property
     def program_cpus(self) -> Floats:
         return self.program.between(self.times) / np.diff(self.times)
+
+    def _leave_out_meters(self, tasks: Tasks) -> None:
+        """A `measure()` inside the program starts a recorder, whose work counts as others'."""
+        for index, process in enumerate(tasks.processes):
+            if process.name == METER_NAME:
+                members = tasks.family(index)
+                ours = np.array([members[thread.process] for thread in tasks.threads])
+                self.slices = self.slices.where(~ours[self.slices.thread])
 
     def _busy_s(self, busy: Floats, idle: Floats) -> Floats:
         """The kernel times idleness exactly but only samples busy time, so prefer the former."""

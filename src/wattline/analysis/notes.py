@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 from wattline.analysis.watts import Weights
 from wattline.core.arrays import sums
-from wattline.core.caveat import Caveat
+from wattline.core.caveat import Caveat, listed
 from wattline.core.recording import NodeRecording
 from wattline.core.results import DomainResult, RegionCosts
 from wattline.core.units import duration
 
-_NAMES_SHOWN = 5
 _LEAST_REGION_S = 0.02
 
 
@@ -50,7 +49,7 @@ def attribution_caveats(
     elif len(inseparable) > 1:
         yield Caveat(
             "time_shares",
-            f"{_listed(inseparable)} only ran side by side, so between them these are time shares.",
+            f"{listed(inseparable)} only ran side by side, so between them these are time shares.",
         )
     open_s = sums(regions.region, regions.duration_s, len(regions.names))
     calls = sums(regions.region, regions.calls, len(regions.names))
@@ -63,10 +62,5 @@ def attribution_caveats(
         yield Caveat(
             "short_region",
             f"Too short for the sensor to resolve, and so priced at the power around them: "
-            f"{_listed(short)}. Repeat them for a firmer figure.",
+            f"{listed(short)}. Repeat them for a firmer figure.",
         )
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more

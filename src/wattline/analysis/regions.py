@@ -2,33 +2,39 @@
 
 import numpy as np
 
+from wattline.analysis.marks import spans_of
 from wattline.analysis.slices import Cumulative
 from wattline.analysis.stacks import GPU_STACK
 from wattline.analysis.tasks import Tasks
 from wattline.core.arrays import Flags, Floats, Ints, distinct, latest_before, ratio, running_total
+from wattline.core.caveat import Caveat
 from wattline.core.recording import NodeRecording
 from wattline.core.results import Costs, RegionCosts
-from wattline.core.schema import SPAN_OPEN, SPAN_WORKING, SPANS
 from wattline.core.units import NS_PER_S
+from wattline.regions.protocol import FAMILY, OPEN, WORKING
 
 _TELLING_SPAN_S = 0.001
 
 
 class Spans:
-    def __init__(self, node: NodeRecording, tasks: Tasks) -> None:
-        rows = node.table(SPANS)
+    def __init__(self, node: NodeRecording, tasks: Tasks, caveats: list[Caveat]) -> None:
+        rows, self.names = spans_of(node, caveats)
         start, end = node.seconds(rows["start"]), node.seconds(rows["end"])
         rows = rows[inside := (end >= 0) & (start <= node.duration_s)]
         start, end = start[inside], end[inside]
-        self.names = [str(name) for name in node.lists["regions"]]
+        self._tasks = tasks
         self.region = rows["region"].astype(np.int64)
         self.thread = tasks.thread_at(rows["tid"], start)
         self.calls = rows["calls"].astype(np.float64)
-        self.start, self.end = np.maximum(start, 0), np.minimum(end, node.duration_s)
+        # A region that was never closed ends with its thread.
+        self.start = np.maximum(start, 0)
+        self.end = np.clip(tasks.lifetimes(node.duration_s)[1][self.thread], self.start, end)
+        self.end = np.maximum(self.end, self.start)
         # Less than 1 where many short calls were folded into one span.
         self.density = np.minimum(ratio(rows["open_ns"] / NS_PER_S, end - start), 1.0)
-        self.is_open = rows["kind"] & SPAN_OPEN > 0
-        self.is_working = rows["kind"] & SPAN_WORKING > 0
+        self.is_open = rows["kind"] & OPEN > 0
+        self.is_working = rows["kind"] & WORKING > 0
+        self.is_family = rows["kind"] & FAMILY > 0
 
     def boundaries(self) -> tuple[Ints, Floats, Ints]:
         """Where longer spans begin and end: thread, time, and a number for the mark."""
@@ -39,34 +45,48 @@ class Spans:
         order = np.lexsort((time, thread))
         return thread[order], time[order], place[order]
 
-    def costs(self, costs: Costs, process_of: Ints, edges: Floats, idle_j: Floats) -> RegionCosts:
+    def costs(self, costs: Costs, edges: Floats, idle_j: Floats) -> RegionCosts:
         """`idle_j` is the job's idle energy between `edges`."""
+        open_s = self.density * (self.end - self.start)
+        cpu_s = active_j = shared_idle_j = np.zeros(len(self.thread))
+        if len(self.thread):
+            cpu_s, active_j = self._work(costs, open_s)
+            idle = Cumulative(edges[:-1], edges[1:], idle_j)
+            shared_idle_j = self._split_among_open(idle, self.is_open)
+        place = (self.region, self.thread, self.start, self.end)
+        amounts = (self.calls, open_s * self.is_open, cpu_s, active_j, shared_idle_j)
+        return RegionCosts(self.names, *place, *amounts)
+
+    def _work(self, costs: Costs, open_s: Floats) -> tuple[Floats, Floats]:
+        """Each span's CPU time and active energy."""
+        process_of = np.array([thread.process for thread in self._tasks.threads], np.int64)
+        owner, span_owner = process_of[costs.thread], process_of[self.thread]
         on_gpu = costs.stack == GPU_STACK
         on_cpu = Costs._make(column[~on_gpu] for column in costs)
         cpu_s = self._own(on_cpu, on_cpu.cpu_s)
-        open_s = self.density * (self.end - self.start)
         # Folded calls are too short to have slept in, so they are all CPU time, if there is any.
         part = np.where(self.density < 0.999, np.minimum(ratio(open_s, cpu_s), 1.0), 1.0)
-        part *= self.is_working
-        active_j = self._own(on_cpu, on_cpu.joules) * part
-        if len(self.thread):
-            for process in distinct(process_of[costs.thread[on_gpu]]):
-                mine = on_gpu & (process_of[costs.thread] == process)
-                energy = Cumulative(costs.start[mine], costs.end[mine], costs.joules[mine])
-                active_j += self._split_among_open(energy, process_of[self.thread] == process)
-        idle = Cumulative(edges[:-1], edges[1:], idle_j) if len(self.thread) else None
-        return RegionCosts(
-            self.names,
-            *(self.region, self.thread, self.start, self.end, self.calls),
-            open_s * self.is_open,
-            cpu_s * part,
-            active_j,
-            self._split_among_open(idle, self.is_open) if idle else np.empty(0),
-        )
+        cpu_s *= part * self.is_working
+        active_j = self._own(on_cpu, on_cpu.joules) * part * self.is_working
+
+        def cumulative(amount: Floats, chosen: Flags) -> Cumulative:
+            return Cumulative(costs.start[chosen], costs.end[chosen], amount[chosen])
+
+        for process in distinct(owner[on_gpu]):
+            energy = cumulative(costs.joules, on_gpu & (owner == process))
+            active_j += self._split_among_open(energy, span_owner == process)
+        for process in distinct(span_owner[self.is_family]):
+            spans = self.is_family & (span_owner == process)
+            members = self._tasks.family(int(process))[owner]
+            part = (self.density * self.is_working)[spans]
+            for column, amount in ((cpu_s, costs.cpu_s), (active_j, costs.joules)):
+                total = cumulative(amount, members)
+                column[spans] = (total.at(self.end[spans]) - total.at(self.start[spans])) * part
+        return cpu_s, active_j
 
     def _own(self, costs: Costs, amount: Floats) -> Floats:
         """How much of `amount` each span's thread ran up during it."""
-        if not len(amount) or not len(self.thread):
+        if not len(amount):
             return np.zeros(len(self.thread))
         before = running_total(amount)
         first = np.searchsorted(costs.thread, self.thread)

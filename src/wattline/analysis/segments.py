@@ -101,7 +101,6 @@ def _claims(
     if not len(samples):
         return np.empty(0), np.array([UNSAMPLED_STACK])
 
-    position = np.maximum.accumulate(_positions(axis, index, time))
     by_wall = samples["clock"] == CLOCK_WALL
     reach = (
         np.maximum(samples["period_ns"], 1) / NS_PER_S * np.where(by_wall, _WALL_REACH, _CPU_REACH)
@@ -109,6 +108,8 @@ def _claims(
     first = np.append(True, thread[1:] != thread[:-1])
     last = np.roll(first, -1)
     begin, finish = axis.thread_span(thread)
+    position = _unbunched(_positions(axis, index, time), 2 * reach * ~by_wall)
+    position = np.maximum.accumulate(np.minimum(position, finish))
 
     def extent(room: Floats, neighbour_reach: Floats, at_end: Flags) -> Floats:
         """A gap of about one period is shared; a longer one had a sample dropped in it."""
@@ -136,3 +137,11 @@ def _positions(axis: CpuAxis, index: Ints, time: Floats) -> Floats:
     even = axis.edges[index] + (rank + 0.5) / np.bincount(index)[index] * slices.cpu_s[index]
     partly_busy = (slices.cpu_s < 0.9 * (slices.end - slices.start))[index]
     return np.where(partly_busy, even, axis.position(index, time))
+
+
+def _unbunched(position: Floats, period: Floats) -> Floats:
+    """Each CPU has its own timer, so a thread that moves gets a bunch of samples, then a gap.
+    Spacing them a period apart fills the gap, which would otherwise pass for kernel time."""
+    due = np.cumsum(period)
+    spaced: Floats = due + np.maximum.accumulate(position - due)
+    return np.minimum(spaced, position + 1.5 * period)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wattline.core.arrays import Floats, Ints, distinct, latest_before
+from wattline.core.arrays import Flags, Floats, Ints, distinct, latest_before
 from wattline.core.recording import NodeRecording
 from wattline.core.results import Process, Thread
 from wattline.core.schema import NONE, TASK_EXEC, TASK_EXIT, TASK_RENAME, TASK_START, TASKS
@@ -18,6 +18,7 @@ class Tasks:
         self._process_births: list[tuple[int, float]] = []
         self._thread_by_tid: dict[int, int] = {}
         self._process_by_pid: dict[int, int] = {}
+        self._parents: dict[int, int] = {}
         self._live: dict[int, set[int]] = {}  # by process
         # Moments at which a thread is known to be on a CPU, and at which it left one for good.
         self.running: list[tuple[int, float]] = []
@@ -46,6 +47,14 @@ class Tasks:
         for thread, time in self.exits:
             died[thread] = time
         return born, np.clip(died, born, duration_s)
+
+    def family(self, process: int) -> Flags:
+        """For each process, whether it is this one or descends from it."""
+        members = np.zeros(len(self.processes), bool)
+        members[process] = True
+        for index in range(process + 1, len(members)):  # a child is listed after its parent
+            members[index] = index in self._parents and members[self._parents[index]]
+        return members
 
     def add_placeholder(self, name: str) -> int:
         """A process of one thread that stands for work whose owner is unknown."""
@@ -93,6 +102,8 @@ class Tasks:
             parent_pid = self.processes[creator.process].pid if creator else None
             self.processes.append(Process(pid, name, parent_pid))
             self._process_births.append((pid, time))
+            if creator:
+                self._parents[process] = creator.process
         thread = self._thread_by_tid[tid] = len(self.threads)
         self.threads.append(Thread(tid if tid > 0 else None, name, process))
         self._births.append((tid, time))

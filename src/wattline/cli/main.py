@@ -18,6 +18,8 @@ _VERBS = {
     "show": "print a recording's tables",
     "report": "write one offline HTML page to explore a recording",
     "export": "convert a recording for another viewer, or into a table",
+    "mark": "begin or end a region from a shell script",
+    "include": "print the folder of the C, Fortran and Java clients for regions",
     "top": "watch live watts per process and container",
     "serve": "offer live energy counters to Prometheus",
     "doctor": "tell what can be measured here, and the remedy for what cannot",

@@ -38,7 +38,7 @@ def record_command(settings: Settings, arguments: argparse.Namespace) -> int:
     recorder = Recorder(settings)
     # Python and wattline both add variables to their own environment; the program gets neither's.
     launch = Launch(command, SignalRelay(), env=procfs.environment(os.getpid()))
-    outcome = recorder.record(launch)
+    outcome = recorder.record(launch, read_back=not arguments.quiet)
     _report(outcome, arguments)
     assert outcome.exit_status is not None
     return _mirror(outcome.exit_status)
@@ -51,7 +51,7 @@ def record_process(settings: Settings, arguments: argparse.Namespace) -> int:
     recorder = Recorder(settings)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: recorder.stop.ring())
-    outcome = recorder.record(arguments.pid)
+    outcome = recorder.record(arguments.pid, read_back=not arguments.quiet)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     _report(outcome, arguments)
     return 0

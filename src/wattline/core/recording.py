@@ -21,6 +21,10 @@ from wattline.core.units import NS_PER_S
 _SAVED_CHUNK_ROWS = 100_000
 
 
+def row_type(table: Table) -> np.dtype[np.void]:
+    return np.dtype([(name, "<" + code) for name, code in table.columns])
+
+
 class NodeRecording:
     """What one machine saw. Indices in its tables refer to its own lists."""
 
@@ -47,8 +51,7 @@ class NodeRecording:
                 yield Chunk(node, {}, {}, {name: rows[start : start + step]})
 
     def table(self, table: Table) -> Rows:
-        row = np.dtype([(name, "<" + code) for name, code in table.columns])
-        return np.frombuffer(self._tables[table.name], row)
+        return np.frombuffer(self._tables[table.name], row_type(table))
 
     def seconds(self, nanoseconds: Any) -> Floats:
         """Times on the node's clock, as seconds since the run started."""

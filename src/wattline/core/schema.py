@@ -38,6 +38,8 @@ STACKS = _table("stacks", parent="i", location="i")
 LOSSES = _table("losses", start="q", end="q")
 PAUSES = _table("pauses", start="q", end="q", reason="i")
 SPANS = _table("spans", start="q", end="q", tid="i", region="i", calls="q", open_ns="q", kind="i")
+# As clients write them; docs/marks.md explains `code`.
+MARKS = _table("marks", time="q", tid="i", code="I")
 COUNTS = _table("counts", time="q", tid="i", counter="i", value="d")
 
 TABLES = {
@@ -53,6 +55,7 @@ TABLES = {
         STACKS,
         LOSSES,
         PAUSES,
+        MARKS,
         SPANS,
         COUNTS,
     )
@@ -68,6 +71,8 @@ CLOCK_USER_CPU, CLOCK_CPU, CLOCK_WALL = range(3)
 PAUSE_SUSPEND, PAUSE_ASKED = range(2)
 # gpu_use.pid
 WHOLE_GPU = -1
+# The name of a process of ours that runs among the program's.
+METER_NAME = "wattline-meter"
 # stacks.parent, tasks.parent and tasks.name
 NONE = -1
 # spans.kind: a region is open, and its thread is working on it, or both

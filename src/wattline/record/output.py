@@ -12,14 +12,14 @@ class Output:
     An existing one is left alone until the run has ended, and is kept if the program failed.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None) -> None:
-        self.name = "a temporary file" if path is None else os.fspath(path)
+    def __init__(self, path: str | os.PathLike[str] | int | None) -> None:
+        self.name = "a temporary file" if path is None or isinstance(path, int) else os.fspath(path)
         self.earlier: str | None = None  # where the file that was replaced now is
         self._target: str | None = None
         self._created: str | None = None
         try:
-            if path is None:
-                self.file = open(_nameless_file(), "r+b", buffering=0)  # noqa: SIM115
+            if path is None or isinstance(path, int):
+                self.file = open(path or _nameless_file(), "r+b", buffering=0)  # noqa: SIM115
                 return
             self._target = writable_target(path)
             try:

@@ -15,6 +15,7 @@ class Paced:
         self._budget = budget
         self._cost = 0.0
         self.due = 0
+        self.hurry = False  # set by a job that has a backlog: it runs again at once
 
     def begin(self, start: int) -> None:
         self.due = start + self._period
@@ -32,3 +33,5 @@ class Paced:
             period = max(period, int(self._cost / self._budget))
         # Stay on the beat, so that jobs share a wake-up, but never try to catch up.
         self.due = self.due + period if now - self.due < period else now + period
+        if self.hurry:
+            self.due = now

@@ -69,6 +69,16 @@ def tids(pid: int) -> list[int]:
         return []
 
 
+def is_running(pid: int, tid: int) -> bool:
+    """On a CPU, or waiting for one."""
+    return (read(f"/proc/{pid}/task/{tid}/stat", 64) or b"").rpartition(b") ")[2][:1] == b"R"
+
+
+def is_our_child(task: int) -> bool:
+    """Waiting also reports the threads and other processes that we trace."""
+    return (status(task, "Tgid"), status(task, "PPid")) == (str(task), str(os.getpid()))
+
+
 def process_cpu_ns(pid: int) -> int | None:
     """Of all its threads, ended ones included. This is clock_getcpuclockid(3)'s clock."""
     try:

@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -98,8 +99,10 @@ class Launch:
                     os.waitid(os.P_PID, child.si_pid, os.WSTOPPED | os.WNOHANG)
                     if self.relay:
                         self.relay.follow_stop()
-                elif child.si_pid == pid:
+                elif child.si_code != os.CLD_TRAPPED and child.si_pid == pid:
                     break
+                elif child.si_code == os.CLD_TRAPPED or _is_only_traced(child.si_pid):
+                    time.sleep(0.002)  # the thread that samples it is about to deal with this
                 else:
                     with suppress(ChildProcessError):
                         self._collect(child.si_pid)
@@ -121,6 +124,10 @@ class Doorbell:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _is_only_traced(task: int) -> bool:
+    return procfs.status(task, "TracerPid") not in ("0", None) and not procfs.is_our_child(task)
 
 
 def _spawn(argv: list[str], options: dict[str, Any]) -> subprocess.Popen[bytes]:

@@ -1,22 +1,23 @@
 """One recording, from the first reading to the last."""
 
-import math
 import os
 import select
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, NamedTuple
 
 from wattline.core.container import Chunk
 from wattline.core.errors import WattlineError
 from wattline.core.files import cannot_write
-from wattline.core.schema import TASK_START, USAGE
+from wattline.core.schema import TASK_START
 from wattline.core.units import NS_PER_S
-from wattline.record import procfs
+from wattline.record import procfs, usage
 from wattline.record.command import describe_command
 from wattline.record.cputimes import CpuTimes, announce_running_tasks
 from wattline.record.facts import machine_facts
 from wattline.record.journal import Journal
+from wattline.record.marks import Marks
 from wattline.record.output import Output
 from wattline.record.pacer import Paced
 from wattline.record.perf.syscall import explain_refusal
@@ -26,6 +27,7 @@ from wattline.record.program import Doorbell, Launch, check_attachable
 from wattline.record.scratch import Scratch
 from wattline.record.settings import Settings
 from wattline.record.tree import ProcessTree
+from wattline.regions.protocol import VARIABLE
 from wattline.sensors.discovery import discover
 from wattline.sensors.sensor import Discovery
 from wattline.sensors.usage import MachineUsage
@@ -33,9 +35,7 @@ from wattline.sensors.usage import MachineUsage
 if TYPE_CHECKING:
     from wattline.record.stacks import Stacks
 
-_USAGE_PERIOD_S = 0.1
 _FLUSH_PERIOD_S = 0.5
-_NOT_READ = (math.nan,) * 5
 
 
 class Outcome(NamedTuple):
@@ -52,16 +52,26 @@ class Recorder:
         self._settings = settings
         self._given_sensors = sensors
         self.stop = Doorbell()
+        self._end_fds: list[int] = []  # readable once an attached process has ended
         self._jobs: list[Paced] = []
         self._perf: PerfWatch | None = None
         self._stacks: Stacks | None = None
         self._cpu_times: CpuTimes | None = None
         self._launch: Launch | None = None
-        self._cpu_before_s = 0.0
-        self._usage_turn = 0
+        self._marks: Marks | None = None
+        self._marks_job = Paced(self._take_marks, _FLUSH_PERIOD_S)
 
-    def record(self, program: Launch | int) -> Outcome:
-        """Runs a program to its end, or follows a running one until it ends or `stop` rings."""
+    def record(
+        self,
+        program: Launch | int,
+        *,
+        read_back: bool = True,
+        when_ready: Callable[[str | None], None] | None = None,
+    ) -> Outcome:
+        """Runs a program to its end, or follows a running one until it ends or `stop` rings.
+
+        `when_ready` is given the folder for marks, once recording has begun.
+        """
         if isinstance(program, int):
             check_attachable(program)
         elif self._settings.duration_s is not None:
@@ -79,10 +89,12 @@ class Recorder:
                 output.discard()
                 raise
             output.begin()
+            if when_ready:
+                when_ready(self._marks.folder if self._marks else None)
             status = self._follow()
             error = self._journal.write_error
             path = output.keep(whole=error is None, succeeded=not status)
-            chunks = list(self._journal.chunks(output.name))
+            chunks = list(self._journal.chunks(output.name)) if read_back else []
         message = str(cannot_write(output.name, error)) if error else None
         return Outcome(chunks, status, path, output.earlier, message)
 
@@ -102,11 +114,16 @@ class Recorder:
         journal.flush()
         if journal.write_error:
             raise cannot_write(output.name, journal.write_error)
-        self._usage = MachineUsage()
-        self._cleanup.callback(self._usage.close)
-        self._tree = ProcessTree(journal, self._usage.last_pid)
+        machine = MachineUsage()
+        self._cleanup.callback(machine.close)
+        self._tree = ProcessTree(journal, machine.last_pid)
+        self._usage = usage.UsageLog(journal, machine, self._tree)
         scratch = Scratch()
         self._cleanup.callback(scratch.close)
+        try:
+            self._marks = Marks(journal, scratch.path, os.environ.get(VARIABLE))
+        except OSError as error:
+            journal.caveat("marks_lost", f"Regions need a writable temporary folder: {error}.")
         if self._settings.stacks:
             from wattline.record.stacks import Stacks  # slow to import, and `run` does without
 
@@ -117,6 +134,9 @@ class Recorder:
         self._tree.exclude_existing()
         self._tree.adopted = launch.adopted
         additions = self._stacks.environment(launch.environment) if self._stacks else {}
+        if self._marks:
+            additions[VARIABLE] = self._marks.folder
+        self._usage.reaped_cpu_s = lambda: launch.reaped_cpu_s
         self._open_perf([])
         self._begin()
         if self._perf is None:
@@ -142,13 +162,19 @@ class Recorder:
         if self._stacks:
             self._stacks.attach()
         self._tree.refresh(time.monotonic_ns())
-        self._cpu_before_s = self._tree.cpu_s
         self._begin()
         announce_running_tasks(self._tree, self._journal, self._start_ns)
         if self._perf is None:
             self._poll_cpu_times(self._start_ns)
         self._journal.facts["command"] = f"{self._tree.name_of(pid)} (process {pid})"
-        self._jobs.append(Paced(self._stop_when_done, 0.02))
+        if self._settings.duration_s:
+            self._jobs.append(Paced(lambda now: self.stop.ring(), self._settings.duration_s))
+        try:
+            self._end_fds = [os.pidfd_open(pid)]
+        except (OSError, AttributeError):  # before Linux 5.3
+            self._jobs.append(Paced(self._stop_if_ended, 0.02))
+        else:
+            self._cleanup.callback(os.close, self._end_fds[0])
 
     def _tids(self) -> set[int]:
         self._tree.discover(time.monotonic_ns())
@@ -172,12 +198,14 @@ class Recorder:
     def _begin(self) -> None:
         self._start_ns = self._poller.start()
         self._journal.facts.update(start_ns=self._start_ns, start_unix_s=time.time())
-        self._read_usage(self._start_ns)
+        self._usage.begin(self._start_ns)
         if self._poller.fast:
             self._jobs.append(Paced(self._poller.poll, 1 / self._settings.rate_hz))
-        self._jobs.append(Paced(self._read_usage, _USAGE_PERIOD_S, budget=0.02))
+        self._jobs.append(Paced(self._read_usage, usage.PERIOD_S, budget=0.02))
+        if self._marks:
+            self._jobs.append(self._marks_job)
         if self._stacks:
-            self._jobs += self._stacks.jobs()
+            self._jobs += self._stacks.jobs(has_perf=self._perf is not None)
         if self._perf:
             self._jobs.append(Paced(self._drain, 0.01 if self._stacks else _FLUSH_PERIOD_S))
         self._jobs.append(Paced(self._flush, _FLUSH_PERIOD_S))
@@ -202,7 +230,7 @@ class Recorder:
 
     def _loop(self) -> None:
         waiting = select.poll()
-        for fd in (self.stop.fd, *(self._perf.wake_fds if self._perf else ())):
+        for fd in (self.stop.fd, *self._end_fds, *(self._perf.wake_fds if self._perf else ())):
             waiting.register(fd, select.POLLIN)
         self._flush(time.monotonic_ns())
         for job in self._jobs:
@@ -220,18 +248,19 @@ class Recorder:
             events = waiting.poll(wait_ns / 1e6 if wait_ns > 0 else 0)
             if events and not self.stop.rung:
                 for fd, event in events:
+                    if fd in self._end_fds:
+                        return
                     if event & select.POLLHUP:
                         waiting.unregister(fd)
                 self._drain(clock())
 
     def _finish(self) -> None:
         now = self._poller.stop()
-        machine = self._usage.cpu_s()
+        self._usage.poll(now, everything=True)
         if self._perf:
             self._drain(now)
         if self._cpu_times:
             self._cpu_times.poll(now)
-        self._tree.refresh(now)
         running = [pid for pid, stat in self._tree.members.items() if not stat.ended]
         if self._launch and running:
             self._journal.caveat(
@@ -239,16 +268,16 @@ class Recorder:
                 f"The program left {len(running)} of its processes running; what they use from "
                 "now on is not counted.",
             )
-        self._add_usage(now, machine, self._usage.memory_disk_network_bytes())
         self._poller.settle((now - self._start_ns) / NS_PER_S)
+        if self._marks:
+            self._marks.finish(now)
         self._flush(now)
         if self._stacks:
             self._stacks.finish()
 
-    def _stop_when_done(self, now: int) -> None:
+    def _stop_if_ended(self, now: int) -> None:
         stat = procfs.stat(self._pid)
-        limit_s = self._settings.duration_s or math.inf
-        if stat is None or stat.ended or now - self._start_ns >= limit_s * NS_PER_S:
+        if stat is None or stat.ended:
             self.stop.ring()
 
     def _drain(self, now: int) -> None:
@@ -271,24 +300,17 @@ class Recorder:
         self._jobs.append(Paced(self._cpu_times.poll, period_s, budget=0.03))
 
     def _read_usage(self, now: int) -> None:
-        machine = self._usage.cpu_s()
         self._poller.notice_suspend(now)
-        everything = self._usage_turn % 5 == 0
-        if now > self._start_ns:
-            self._tree.discover(now)
-            if everything or self._tree.has_newcomers:
-                self._tree.refresh(now)
-        slower = self._usage.memory_disk_network_bytes() if everything else _NOT_READ
-        self._usage_turn += 1
-        self._add_usage(now, machine, slower)
+        self._usage.poll(now)
 
-    def _add_usage(self, now: int, machine: tuple[float, float], slower: tuple[float, ...]) -> None:
-        reaped_s = self._launch.reaped_cpu_s if self._launch else 0.0
-        program_s = self._tree.cpu_s + reaped_s - self._cpu_before_s
-        self._journal.add(USAGE, now, *machine, program_s, self._tree.memory_bytes, *slower)
+    def _take_marks(self, now: int) -> None:
+        assert self._marks
+        self._marks_job.hurry = self._marks.take(now)
 
     def _flush(self, now: int) -> None:
         self._poller.collect()
+        if self._marks:
+            self._marks.flush(now)
         if self._stacks:
             self._stacks.name_new_code()
         self._journal.facts["end_ns"] = now

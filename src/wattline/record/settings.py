@@ -10,7 +10,7 @@ DEFAULT_RATE_HZ = 100.0
 
 
 class Settings(NamedTuple):
-    output: str | os.PathLike[str] | None = None
+    output: str | os.PathLike[str] | int | None = None  # a path, or an open descriptor
     stacks: bool = False
     source: bool = True  # keep the text of sampled lines
     rate_hz: float = DEFAULT_RATE_HZ

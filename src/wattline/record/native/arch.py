@@ -16,7 +16,8 @@ class Arch(NamedTuple):
 
 
 ARCHES = {
-    "x86_64": Arch(0b111 << 6, 0, 1, 2, None, 6, 7, 2**64 - 1),
+    # R13 comes last: it holds the position of HotSpot's interpreter.
+    "x86_64": Arch(0b111 << 6 | 1 << 21, 0, 1, 2, None, 6, 7, 2**64 - 1),
     "aarch64": Arch(0b1111 << 29, 0, 2, 3, 1, 29, 31, 2**48 - 1),
 }
 

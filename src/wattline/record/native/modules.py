@@ -55,9 +55,11 @@ class Module:
             for table in self.binary.frame_tables:
                 if found := table.lookup(address, self._arch):
                     self._function_starts[address], rule = found
+                    # Only code without tables has the very object FOLLOW_FRAME_POINTER.
+                    rule = _RULES.setdefault(rule, rule)
                     break
         location = self._journal.append("locations", (self._index, address))
-        self._sites[address] = site = (location, _RULES.setdefault(rule, rule), self)
+        self._sites[address] = site = (location, rule, self)
         self._unnamed.append(address)
         return site
 

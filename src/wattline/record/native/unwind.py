@@ -4,6 +4,7 @@ import os
 from bisect import bisect_right, insort
 from collections.abc import Sequence
 
+from wattline.record.managed.engine import Engine, Snapshot
 from wattline.record.native.arch import Arch
 from wattline.record.native.cfi import CFA, STACK_POINTER, UNCHANGED, UNDEFINED
 from wattline.record.native.modules import Modules, Site
@@ -20,6 +21,7 @@ class AddressSpace:
     def __init__(self, pid: int, modules: Modules, parent: "AddressSpace | None" = None) -> None:
         self.pid = pid
         self.threads = {pid}
+        self.engine: Engine | None = None  # explains the code that the process generates
         self.sites: dict[int, Site | None] = {}
         self._modules = modules
         self._mappings: list[Mapping] = list(parent._mappings) if parent else []
@@ -41,9 +43,16 @@ class AddressSpace:
                 self.sites.clear()
         insort(self._mappings, new)
 
-    def site(self, address: int) -> Site | None:
+    def is_generated(self, address: int) -> bool:
+        mapping = self._mapping_at(address)
+        return mapping is not None and not mapping.inode
+
+    def _mapping_at(self, address: int) -> Mapping | None:
         index = bisect_right(self._mappings, (address + 1,)) - 1
-        if index < 0 or address >= (mapping := self._mappings[index]).end:
+        return self._mappings[index] if index >= 0 and address < self._mappings[index].end else None
+
+    def site(self, address: int) -> Site | None:
+        if (mapping := self._mapping_at(address)) is None:
             return None
         module = self._modules.of(self.pid, mapping, main=mapping.path == self._program)
         if len(self.sites) > _MOST_SITES:
@@ -87,11 +96,14 @@ def _walk(
     stack = bottom = registers[arch.stack_pointer]
     frame = registers[arch.frame_pointer]
     link = None if arch.link_register is None else registers[arch.link_register]
-    known = space.sites
+    known, engine = space.sites, space.engine
+    snapshot = engine and Snapshot(registers, words, bottom, space.is_generated)
     sites: list[Site] = []
     at = 0
     try:
         while len(sites) < _MOST_FRAMES and (site := known.get(address) or space.site(address)):
+            if engine and snapshot:
+                site = engine.explain(site, address, frame, snapshot, not sites)
             sites.append(site)
             if site[1] is None:
                 break

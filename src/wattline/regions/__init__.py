@@ -1,0 +1,1 @@
+"""Marks made inside the measured program. Standard library only."""

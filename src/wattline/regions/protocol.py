@@ -1,0 +1,13 @@
+"""The mark protocol's constants. docs/marks.md is its specification."""
+
+import struct
+
+VARIABLE = "WATTLINE_MARKS"
+RECORD = struct.Struct("<qiI")  # monotonic nanoseconds, thread id, and number << 4 | flags
+NUMBER_SHIFT = 4
+OPEN, WORKING, FAMILY, END = 1, 2, 4, 8
+BEGIN = OPEN | WORKING
+
+MARKS_SUFFIX, NAMES_SUFFIX = ".marks", ".names"
+PAUSES_FILE, LOST_FILE = "pauses", "lost"
+LONGEST_NAME_BYTES = 1024

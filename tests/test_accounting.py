@@ -1,0 +1,254 @@
+"""The rules of docs/accounting.md, on recordings whose truth is known exactly."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.commands import assert_adds_up
+from support.synthetic import PACKAGE, PID, Script, bursts
+
+from wattline.analysis.attribution import attribute
+from wattline.core import schema
+from wattline.core.calltree import CallTree
+from wattline.core.frame import Frame
+from wattline.core.recording import Recording
+
+
+def named(profile, by):
+    return {row["name"]: row for row in profile.rows(by)}
+
+
+def codes(profile):
+    return {caveat.code for caveat in profile.caveats}
+
+
+def misplaced(profile, truth):
+    rows = named(profile, "function")
+    found = np.array([rows[f"f{index}"]["self_j"] for index in range(len(truth))])
+    return 1 - np.minimum(found / profile.active_j, truth / truth.sum()).sum()
+
+
+@pytest.mark.parametrize(
+    "case",
+    [{}, {"threads": 2}, {"lag_s": 0.01}, {"noise": 0.1}, {"others_w": 17}, {"duration_s": 2}],
+    ids=str,
+)
+def test_functions_of_equal_time_get_their_own_watts(case):
+    script, truth = bursts([5, 15, 30], 0.02, **case)
+    profile = script.profile()
+    assert_adds_up(profile)
+    assert misplaced(profile, truth) < 0.03
+    assert profile.active_j == pytest.approx(truth.sum(), rel=0.04)
+    assert profile.summary()["attribution"] == "regression"
+    assert profile.nodes[0].lag_s == pytest.approx(case.get("lag_s", 0), abs=0.002)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_noise_on_a_short_run_invents_no_difference(seed):
+    script, truth = bursts([15, 15, 15], 0.02, duration_s=2, noise=0.1, seed=seed)
+    profile = script.profile()
+    assert misplaced(profile, truth) < 0.02
+    assert "time_shares" in codes(profile)
+
+
+def test_functions_that_always_run_together_are_called_time_shares():
+    script, _ = bursts([5, 30], 0.05)
+    for tid, name in ((201, "left"), (202, "right")):
+        script.task(tid, PID)
+        script.runs(tid, 0, 10)
+        script.samples(tid, np.arange(0.001, 10, 0.002), script.stack(name))
+    (caveat,) = (one for one in script.profile().caveats if one.code == "time_shares")
+    assert "left" in caveat.message and "right" in caveat.message
+
+
+def test_samples_divide_a_threads_energy_whatever_their_number():
+    script = Script(1)
+    script.runs(PID, 0, 1)
+    stacks = [script.stack("f")] * 30 + [script.stack("g")] * 10
+    script.samples(PID, (np.arange(40) + 0.5) / 40, stacks, 0.01, schema.CLOCK_WALL)
+    script.counter(lambda time: 20 * time)
+    script.calibrated(package_0=10)
+    rows = named(script.profile(), "function")
+    assert (rows["f"]["self_j"], rows["g"]["self_j"]) == pytest.approx((7.5, 2.5))
+
+
+def test_rounded_cpu_times_cannot_claim_more_than_the_machine_used():
+    script = Script(0.1, cpus=1)
+    script.task(200)
+    script.add(schema.CPU_TIMES, start=0, end=0.1, tid=[PID, 200], cpu_ns=6e7)
+    script.counter(lambda time: 100 * time)
+    assert [row["energy_j"] for row in script.profile().rows("process")] == pytest.approx([5, 5])
+
+
+def test_a_sleeping_program_is_not_charged_for_a_busy_neighbour():
+    script = Script(5)
+    script.runs(PID, 0, 0.001)
+    script.others_cpu_s = lambda time: time
+    script.counter(lambda time: 40 * time)
+    script.calibrated(package_0=10)
+    profile = script.profile()
+    assert profile.active_j < 0.1
+    assert (profile.idle_j, profile.others_j) == pytest.approx((50, 150), rel=0.01)
+
+
+def test_energy_that_no_activity_explains_is_unattributed():
+    script = Script(5)
+    script.runs(PID, 0, 0.001)
+    script.counter(lambda time: 40 * time)
+    script.calibrated(package_0=10)
+    assert script.profile().unattributed_j == pytest.approx(150, rel=0.01)
+
+
+def test_idle_is_learnt_from_intervals_in_which_nothing_ran():
+    script = Script(4)
+    script.runs(PID, 1, 3)
+    script.counter(lambda time: 12 * time + 20 * script.cpu_s(time))
+    profile = script.profile()
+    assert profile.idle_origin == "idle_intervals"
+    assert (profile.idle_j, profile.active_j) == pytest.approx((48, 40), rel=0.01)
+
+
+@pytest.mark.parametrize("duty", [1, 0.1])
+def test_a_steadily_busy_run_is_never_taken_for_idle(duty):
+    script = Script(4)
+    starts = np.arange(0, 4, 0.01)
+    script.runs(PID, starts, starts + 0.01 * duty)
+    script.counter(lambda time: 30 * time)
+    profile = script.profile()
+    assert profile.idle_origin == "prior"
+    assert "idle_prior" in codes(profile)
+    assert 0 < profile.idle_j < 0.95 * profile.total_j
+
+
+def test_idle_never_exceeds_the_total():
+    script = Script(2)
+    script.runs(PID, 0, 2)
+    script.counter(lambda time: 8 * time)
+    script.calibrated(package_0=50)
+    profile = script.profile()
+    assert profile.idle_j == pytest.approx(16)
+    assert_adds_up(profile)
+
+
+@pytest.mark.parametrize("measured", [True, False])
+def test_a_confined_job_bears_its_part_of_idle(measured):
+    script = Script(2, cpus=8, usable_cpus=2)
+    script.runs(PID, 0, 2)
+    if measured:
+        script.counter(lambda time: 30 * time)
+        script.calibrated(package_0=20)
+    profile = script.profile()
+    assert (profile.idle_j, profile.active_j, profile.others_j) == pytest.approx((10, 20, 30), 0.02)
+
+
+def test_without_a_sensor_the_model_answers_and_says_so():
+    script = Script(2)
+    script.runs(PID, 0, 2)
+    profile = script.profile()
+    assert (profile.origin, profile.covers) == ("modelled", ["cpu-model"])
+    assert profile.energy_range_j == pytest.approx((0.7 * 80, 1.4 * 80), rel=0.01)
+    assert "modelled" in codes(profile)
+
+
+def rapl(script, **watts):
+    kinds = {
+        "package": ("package-0", "cpu", None),
+        "core": ("core-0", "cpu", "package-0"),
+        "dram": ("dram-0", "memory", None),
+        "psys": ("psys", "platform", None),
+    }
+    script.runs(PID, 0, script.duration_s)
+    for kind, power in watts.items():
+        name, component, inside = kinds[kind]
+        domain = PACKAGE._replace(name=name, component=component, inside=inside)
+        script.counter(lambda time, power=power: power * time, domain)
+    profile = script.profile()
+    assert_adds_up(profile)
+    return profile
+
+
+def test_memory_adds_to_its_package_and_cores_do_not():
+    profile = rapl(Script(1), package=20, core=15, dram=3)
+    assert profile.total_j == pytest.approx(23)
+    assert named(profile, "domain")["rest-0"]["total_j"] == pytest.approx(5)
+
+
+def test_the_platform_contains_the_package_and_is_never_added_to_it():
+    profile = rapl(Script(1), psys=9.61, package=3.78, core=0.84)
+    rows = named(profile, "domain")
+    assert (profile.total_j, profile.covers) == (pytest.approx(9.61), ["psys"])
+    assert (rows["package-0"]["total_j"], rows["rest"]["total_j"]) == pytest.approx((3.78, 5.83))
+
+
+def test_a_platform_that_reads_less_than_its_package_is_set_aside():
+    assert rapl(Script(1), psys=2, package=5).total_j == pytest.approx(5)
+
+
+def test_a_sensor_that_never_moves_gives_way_to_the_model():
+    profile = rapl(Script(2), package=0)
+    assert profile.origin == "modelled"
+    assert named(profile, "domain")["package-0"]["total_j"] is None
+    assert "sensor_silent" in codes(profile)
+
+
+def test_a_reused_process_id_makes_two_rows():
+    script = Script(3)
+    for start, name in ((0.0, "first"), (2.0, "second")):
+        script.task(200, name=name, time=start, parent=PID)
+        script.runs(200, start, start + 0.5 + start / 8)
+        script.task(200, name=name, time=start + 0.9, event=schema.TASK_EXIT)
+    rows = named(script.profile(), "process")
+    assert (rows["first"]["cpu_s"], rows["second"]["cpu_s"]) == pytest.approx((0.5, 0.75))
+
+
+def test_nodes_ranks_and_counters_have_their_places(tmp_path):
+    chunks = []
+    for rank in range(2):
+        script = Script(1, node=f"node{rank}")
+        script.runs(PID, 0, 1)
+        script.samples(PID, np.arange(0.001, 1, 0.002), script.stack("solve"))
+        script.counter(lambda time, rank=rank: (20 + rank) * time)
+        script.lists |= {"ranks": [(script.facts["start_ns"], PID, rank)], "counters": ["cycles"]}
+        script.add(schema.COUNTS, time=[0.5, 1], tid=PID, counter=0, value=[100, 300])
+        chunks.append(script.chunk(rank))
+    Recording(chunks).save(tmp_path / "job")
+    profile = attribute(Recording.open(tmp_path / "job"))
+    assert_adds_up(profile)
+    assert [row["total_j"] for row in profile.rows("node")] == pytest.approx([20, 21])
+    assert set(named(profile, "rank")) == {"0", "1"}
+    assert named(profile, "function")["solve"]["counters"] == pytest.approx({"cycles": 800})
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.integers(0, 2**32), st.floats(0.001, 3), st.integers(0, 4), st.booleans())
+def test_any_run_adds_up(seed, duration_s, threads, calibrated):
+    random = np.random.default_rng(seed)
+    script = Script(duration_s, usable_cpus=random.integers(1, 5).item())
+    stacks = [script.stack(*random.choice(list("abc"), random.integers(1, 5))) for _ in range(5)]
+    for tid in range(PID, PID + threads):
+        script.task(tid, PID)
+        edges = np.sort(random.uniform(0, duration_s, 2 * random.integers(1, 50)))
+        script.runs(tid, edges[::2], edges[1::2])
+        script.samples(tid, random.uniform(0, duration_s, 200), random.choice(stacks, 200))
+    load = random.uniform(0, 1)
+    script.others_cpu_s = lambda time: load * time
+    times = np.linspace(0, duration_s, int(duration_s * 100) + 2)
+    values = np.cumsum(random.exponential(2e5, len(times)))
+    values[random.random(len(times)) < 0.05] = np.nan
+    script.readings(PACKAGE, times, values)
+    if calibrated:
+        script.calibrated(package_0=random.uniform(0, 40))
+    assert_adds_up(script.profile())
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.integers(0, 2**32), st.integers(1, 60))
+def test_inclusive_sums_count_recursion_once(seed, size):
+    random = np.random.default_rng(seed)
+    parent = np.array([random.integers(-1, node) if node else -1 for node in range(size)])
+    tree = CallTree([Frame(name) for name in "abcd"], random.integers(4, size=size), parent)
+    own = random.random(size)
+    expected = [
+        sum(own[node] for node in range(size) if frame in tree.stack(node)) for frame in tree.frames
+    ]
+    assert tree.inclusive(own, np.arange(4), 4) == pytest.approx(expected)

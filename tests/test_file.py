@@ -1,0 +1,161 @@
+"""The recording file: it survives kills and full disks, and damage gets a clear error."""
+
+import json
+import os
+import resource
+import struct
+import time
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.commands import (
+    PYTHON,
+    assert_adds_up,
+    assert_refused,
+    by_name,
+    codes,
+    shown,
+    start,
+    wait_for,
+    wattline,
+)
+from support.simulation import PROGRAMS
+from support.synthetic import bursts
+
+import wattline as library
+from wattline.analysis.attribution import attribute
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    path = tmp_path_factory.mktemp("file") / "whole"
+    bursts([5, 30], 0.05, duration_s=1)[0].recording().save(path)
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("language", ["python", "c"])
+def test_a_killed_recorder_leaves_all_but_the_last_second(language, tmp_path, built, request):
+    command = [PYTHON, PROGRAMS / "calls.py", 60]
+    if language == "c":
+        request.getfixturevalue("perf")
+        command = [built("calls.c"), 70]
+    with start("profile", "-o", tmp_path / "r", "--", *command) as recorder:
+        wait_for((tmp_path / "r").exists)
+        time.sleep(2)
+        recorder.kill()
+        killed_ns = time.monotonic_ns()
+    result = shown(tmp_path / "r", "function")
+    assert killed_ns - library.Recording.open(tmp_path / "r").nodes[0].facts["end_ns"] < 1e9
+    assert "incomplete" in codes(result)
+    assert result["rows"][0]["name"] == "fibonacci"
+
+
+def test_a_full_disk_leaves_a_file_that_opens_and_spares_the_program(tmp_path, machine):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
+
+    command = ("run", "-o", tmp_path / "r", "sh", "-c", "sleep 2.5; echo done; exit 5")
+    done = wattline(*command, preexec_fn=limit)
+    assert (done.returncode, done.stdout) == (5, "done\n")
+    assert "cannot write" in done.stderr and "Traceback" not in done.stderr
+    result = shown(tmp_path / "r")
+    assert "incomplete" in codes(result) and 0.4 < result["duration_s"] < 2.5
+
+
+def test_an_earlier_file_survives_every_kind_of_failure(tmp_path):
+    (path := tmp_path / "r").write_text("precious")
+    assert_refused(wattline("run", "-o", path, "no-such-program"), "no such command")
+    assert os.listdir(tmp_path) == ["r"]
+
+    with start("run", "-o", path, "sleep", 60) as recorder:
+        wait_for(lambda: wattline("show", tmp_path / "r.partial").returncode == 0)
+        recorder.kill()
+    assert path.read_text() == "precious"
+
+    for _ in range(2):
+        assert "earlier file was kept" in wattline("run", "-o", path, "false").stderr
+    assert (tmp_path / "r.previous").read_text() == "precious"
+    assert shown(path)["exit_status"] == 1
+
+
+def test_a_successful_run_replaces_the_file_behind_a_link(tmp_path):
+    (tmp_path / "real").touch(0o600)
+    (tmp_path / "link").symlink_to("real")
+    for _ in range(2):
+        assert wattline("run", "-o", tmp_path / "link", "true").returncode == 0
+    assert sorted(os.listdir(tmp_path)) == ["link", "real"]
+    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
+    assert shown(tmp_path / "link")["energy_j"] > 0
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda data: b"", "empty"),
+        (lambda data: data[:10], "truncated"),
+        (lambda data: data[:-1], "truncated"),
+        (lambda data: b"time,watts\n" * 9, "not a wattline recording"),
+        (lambda data: data[:8] + struct.pack("<I", 2) + data[12:], "newer"),
+        (lambda data: data[:99] + b"\xff\0\xff" + data[102:], "damaged"),
+    ],
+)
+def test_a_bad_file_gets_one_line(whole, tmp_path, damage, cause):
+    (tmp_path / "r").write_bytes(damage(whole))
+    assert_refused(wattline("show", tmp_path / "r"), cause)
+
+
+def test_a_missing_file_gets_one_line(tmp_path):
+    assert_refused(wattline("show", tmp_path / "r"), "cannot read")
+    assert_refused(wattline("show", tmp_path), "cannot read")
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.data())
+def test_nonsense_inside_a_file_gives_a_result_or_our_error(data):
+    chunk = bursts([5, 30], 0.05, duration_s=0.5)[0].chunk()
+    part = data.draw(st.sampled_from(chunk[1:]))
+    key = data.draw(st.sampled_from(sorted(part)))
+    if part is chunk.tables:
+        at = data.draw(st.integers(0, len(part[key]) - 1))
+        part[key] = (
+            part[key][:at] + data.draw(st.binary(min_size=8, max_size=8)) + part[key][at + 8 :]
+        )
+    else:
+        part[key] = data.draw(st.sampled_from([None, -1, "text", [], [[1]], {}, [{"a": 1}]]))
+    try:
+        profile = attribute(library.Recording([chunk]))
+        assert json.dumps(profile.to_dict("line"), allow_nan=False)
+    except library.WattlineError as error:
+        assert "\n" not in str(error)
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.wattline")), ids=lambda path: path.name)
+def test_every_released_format_still_opens_whole(path):
+    profile = library.load(path)
+    assert_adds_up(profile)
+    expected = json.loads(path.with_suffix(".json").read_text())
+    assert profile.total_j == pytest.approx(expected["total_j"])
+    for kind, names in expected["names"].items():
+        assert set(names) <= {row["name"] for row in profile.rows(kind)}
+    assert any(row["source"] for row in profile.rows("line"))
+
+
+def test_show_converts_to_watt_hours_carbon_and_money(whole, tmp_path):
+    (tmp_path / "r").write_bytes(whole)
+    rates = ("--intensity", 400, "--price", 0.25)
+    result = json.loads(wattline("show", tmp_path / "r", "--json", *rates).stdout)
+    kwh = result["energy_j"] / 3.6e6
+    assert [result[key] for key in ("energy_wh", "co2e_g", "cost")] == pytest.approx(
+        [kwh * 1000, kwh * 400, kwh * 0.25]
+    )
+    assert shown(tmp_path / "r")["co2e_g"] is None
+    text = wattline(
+        "show", tmp_path / "r", *rates, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    ).stdout
+    assert all(word in text for word in ("measured", "Wh", "CO2e", "f1", "program.c:1"))
+    assert "f1" in by_name(shown(tmp_path / "r"))
