@@ -17,7 +17,7 @@ _SWEEP_S = 10.0
 _HALF_LIFE_S = 30.0
 # These keep a crowd of like processes from replacing each other all the time.
 _MOST_REPLACED_A_STEP = 4
-_LEAST_SHARE_TO_REPLACE = 0.005
+_LEAST_SHARE_TO_REPLACE = 0.001
 _LEAST_LEAD_TO_REPLACE = 2.0
 
 
