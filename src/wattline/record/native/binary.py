@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, BinaryIO
 
 from elftools.common.exceptions import ELFError
+from elftools.common.utils import struct_parse
 from elftools.elf.elffile import ELFFile
 
 from wattline.record import procfs
@@ -26,7 +27,12 @@ class Binary:
         try:
             self._modified = os.fstat(file.fileno()).st_mtime_ns
             self._elf: Any = ELFFile(file)
-            self._segments = [segment.header for segment in self._elf.iter_segments()]
+            # Only the headers: the library's own segments build every section, which is slow.
+            elf = self._elf
+            self._segments = [
+                struct_parse(elf.structs.Elf_Phdr, file, elf["e_phoff"] + n * elf["e_phentsize"])
+                for n in range(elf.num_segments())
+            ]
             self._loads = [header for header in self._segments if header.p_type == "PT_LOAD"]
             self.base: int = self._loads[0].p_vaddr
             if self._elf.elfclass != 64:
