@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from wattline.record.cpython.sampler import PERIOD_S, PythonSampler
 from wattline.record.journal import Journal
+from wattline.record.managed.tracer import Tracer
 from wattline.record.native.modules import Modules
 from wattline.record.native.sampler import NativeSampler
 from wattline.record.pacer import Paced
@@ -19,6 +20,7 @@ class Stacks:
         self._modules = Modules(journal)
         self._python = PythonSampler(journal, tree)
         self.native = NativeSampler(journal, self._modules, self._python)
+        self._tracer = Tracer(journal, tree, self.native)
 
     def environment(self, given: Mapping[str, str]) -> dict[str, str]:
         """Variables that a program about to be launched needs, for its runtime to be sampled."""
@@ -27,11 +29,14 @@ class Stacks:
     def attach(self) -> None:
         for pid in self._tree.members:
             self.native.adopt_process(pid)
+            if engine := self.native.engines.of(pid):
+                engine.report_attached()
 
-    def jobs(self) -> list[Paced]:
+    def jobs(self, *, has_perf: bool) -> list[Paced]:
         return [
             Paced(self._tree.discover, PERIOD_S, budget=0.02),
             Paced(self._python.sample, PERIOD_S, budget=0.1),
+            *([] if has_perf else [Paced(self._tracer.sample, PERIOD_S, budget=0.15)]),
         ]
 
     def name_new_code(self) -> None:
@@ -40,11 +45,16 @@ class Stacks:
         self._keep_sources()
 
     def finish(self) -> None:
+        self._tracer.close()
+        self._tracer.collect()
+        self.native.engines.close()
         self._modules.name_fully()
         self._keep_sources()
         self.native.report()
 
     def close(self) -> None:
+        self._tracer.close()
+        self.native.engines.close()
         self._python.close()
         self._modules.close()
 

@@ -27,7 +27,11 @@ FRAMELESS = (
 )
 HALF_FRAME = Rule(STACK_POINTER, 16, False, CFA, -8, CFA, -16)
 
-_SUPPORT = re.compile(r"(lib(c|m|pthread|stdc\+\+|gcc_s|jli|uv)|ld)[-.].*|\[vdso\]|java|node(js)?")
+# Launchers, and the libraries that an engine is built on or comes with.
+_SUPPORT = re.compile(
+    r"(lib(c|m|pthread|stdc\+\+|gcc_s|jli|java|jimage|net|nio|zip|uv)|ld)[-.].*"
+    r"|\[vdso\]|java|node(js)?"
+)
 _MOST_CHAINS = 20_000
 
 

@@ -98,4 +98,4 @@ class Engines:
                     self._constants[key] = Constants.of(binary)
         # Without V8 in it, this is only a launcher, or another program of that name.
         constants = self._constants[key]
-        return constants and V8(self._journal, pid, library, constants, bias)
+        return V8(self._journal, pid, library, constants, bias) if constants else None

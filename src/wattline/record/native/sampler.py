@@ -2,12 +2,14 @@
 
 import struct
 import time
+from collections.abc import Sequence
 
 from wattline.core.frame import KERNEL, Frame
 from wattline.core.schema import CLOCK_CPU, CLOCK_USER_CPU, SAMPLES
 from wattline.record import procfs
 from wattline.record.cpython.sampler import PythonSampler
 from wattline.record.journal import Journal
+from wattline.record.managed.engines import Engines
 from wattline.record.native.arch import this_arch
 from wattline.record.native.modules import Modules
 from wattline.record.native.unwind import AddressSpace, unwind
@@ -26,6 +28,7 @@ _START = struct.Struct("<ii8xQ")
 class NativeSampler:
     def __init__(self, journal: Journal, modules: Modules, python: PythonSampler) -> None:
         self.sees_kernel = False
+        self.engines = Engines(journal)
         self._journal = journal
         self._modules = modules
         self._python = python
@@ -41,13 +44,17 @@ class NativeSampler:
         registers = self._arch.perf_registers
         return syscall.Event(flags, syscall.TASK_CLOCK, PERIOD_NS, registers, _STACK_BYTES)
 
-    def adopt_process(self, pid: int) -> None:
+    def is_python_thread(self, tid: int) -> bool:
+        return tid in self._python.threads
+
+    def adopt_process(self, pid: int, mappings: Sequence[procfs.Mapping] = ()) -> None:
         self._spaces[pid] = space = AddressSpace(pid, self._modules)
         space.threads.update(procfs.tids(pid))
-        for mapping in procfs.code_mappings(pid):
-            space.add(mapping)
+        for mapping in mappings or procfs.code_mappings(pid):
+            self.map_code(pid, mapping)
 
     def replace_program(self, pid: int) -> None:
+        self.engines.forget(pid)
         self._spaces[pid] = AddressSpace(pid, self._modules)
 
     def start_task(self, pid: int, tid: int, parent_pid: int) -> None:
@@ -60,11 +67,16 @@ class NativeSampler:
         if space := self._spaces.get(pid):
             space.threads.discard(tid)
             if not space.threads:
-                del self._spaces[pid]
+                self.forget_process(pid)
+
+    def forget_process(self, pid: int) -> None:
+        self._spaces.pop(pid, None)
+        self.engines.forget(pid)
 
     def map_code(self, pid: int, mapping: procfs.Mapping) -> None:
         if pid in self._spaces:
             self._spaces[pid].add(mapping)
+            self.engines.notice(pid, mapping)
 
     def expect(self, samples: int, elapsed_ns: int) -> None:
         """With many busy threads, unwinds only some samples, each standing for more time."""
@@ -73,7 +85,7 @@ class NativeSampler:
 
     def sample(self, when: int, flags: int, body: memoryview) -> None:
         pid, tid, abi = _START.unpack_from(body)
-        if tid in self._python.threads or abi != _ABI_64:
+        if self.is_python_thread(tid) or abi != _ABI_64:
             return
         periods = self._skipped[tid] = self._skipped.get(tid, 0) + 1
         if periods < self._keep_one_in:
@@ -83,27 +95,38 @@ class NativeSampler:
         *registers, reserved = self._registers.unpack_from(body, _START.size)
         start = _START.size + self._registers.size
         copied = _WORD.unpack_from(body, start + reserved)[0] if reserved else 0
-        if pid not in self._spaces:
-            self.adopt_process(pid)  # its start was among records that were lost
         stack = body[start : start + (copied & ~7)]
-        sites, whole = unwind(self._spaces[pid], self._arch, registers, stack)
-        if pid not in self._python.unreadable and any(site[2].is_python for site in sites):
-            return
-        locations = [site[0] for site in reversed(sites)]
-        if flags & _MODE_MASK == _MODE_KERNEL:
-            locations.append(self._journal.location(Frame(KERNEL)))
-        elif sites:
-            sites[0][2].own_samples += 1
-        else:
-            locations.append(self._journal.location(Frame("(unknown code)")))
-        clock = CLOCK_CPU if self.sees_kernel else CLOCK_USER_CPU
-        self._journal.add(
-            SAMPLES, when, tid, self._journal.stack(locations), periods * PERIOD_NS, clock
-        )
-        self._unwound += 1
-        self._cut_short += not whole
+        if locations := self.locations(pid, tid, registers, stack):
+            if flags & _MODE_MASK == _MODE_KERNEL:
+                locations.append(self._journal.location(Frame(KERNEL)))
+            clock = CLOCK_CPU if self.sees_kernel else CLOCK_USER_CPU
+            self._journal.add(
+                SAMPLES, when, tid, self._journal.stack(locations), periods * PERIOD_NS, clock
+            )
         # Opening a new library is slow but happens once, so it must not thin the samples.
         self._cost_ns += (min(time.thread_time_ns() - before, 1_000_000) - self._cost_ns) / 50
+
+    def locations(
+        self, pid: int, tid: int, registers: Sequence[int], stack: bytes | memoryview
+    ) -> list[int]:
+        """Outermost first. Empty for a stack that is the Python sampler's to record."""
+        if pid not in self._spaces:
+            self.adopt_process(pid)  # its start was among records that were lost
+        space = self._spaces[pid]
+        engine = space.engine = self.engines.of(pid)
+        if engine and (chore := engine.chore(tid)):
+            return [self._journal.location(chore)]
+        sites, whole = unwind(space, self._arch, registers, stack)
+        if pid not in self._python.unreadable and any(site[2].is_python for site in sites):
+            return []
+        self._unwound += 1
+        self._cut_short += not whole
+        if not sites:
+            return [self._journal.location(Frame("(unknown code)"))]
+        locations = engine.shown(sites) if engine else [site[0] for site in reversed(sites)]
+        if locations[-1] == sites[0][0]:
+            sites[0][2].own_samples += 1
+        return locations
 
     def report(self) -> None:
         if self._cut_short > max(self._unwound / 10, 10):

@@ -1,0 +1,1 @@
+"""Java stacks, from the tables that HotSpot publishes for debuggers."""

@@ -1,0 +1,1 @@
+"""JavaScript stacks, from the constants that V8 publishes for debuggers."""
