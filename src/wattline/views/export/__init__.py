@@ -1,0 +1,81 @@
+"""A profile in other tools' formats. docs/export.md describes each."""
+
+import gzip
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
+
+from wattline.analysis.attribution import attribute
+from wattline.core.errors import WattlineError
+from wattline.core.files import replacing
+from wattline.core.profile import Profile
+from wattline.core.recording import Recording
+from wattline.views.export.columnar import to_data_frame
+from wattline.views.export.formats import Format, choose_format
+
+if TYPE_CHECKING:
+    import pandas
+
+Path = str | os.PathLike[str]
+_FAST_COMPRESSION = 3
+
+
+def export(
+    profile_or_path: Profile | Path,
+    output: Path | BinaryIO,
+    format: str | None = None,
+    *,
+    by: str | None = None,
+) -> dict[str, Any]:
+    """Writes pprof, speedscope, firefox, perfetto, csv or parquet to a path or a binary file.
+
+    Without `format`, the path's ending decides. `by` chooses the table for csv and parquet, and
+    splits a speedscope file. Returns the format and the profile's summary.
+    """
+    path = os.fspath(output) if isinstance(output, str | os.PathLike) else None
+    chosen = choose_format(format, path)
+    chosen.check_grouping(by)
+    profile = _profile(profile_or_path)
+    if path is not None:
+        _protect_recording(profile, path)
+    write = import_module(f"{__name__}.{chosen.module}").write
+    with _opened(output, chosen) as file, profile.recording.checked():
+        write(profile, file, **({"by": by} if chosen.groupings else {}))
+    return {"format": chosen.name, "output": path, **profile.summary()}
+
+
+def data_frame(profile_or_path: Profile | Path, by: str | None = None) -> "pandas.DataFrame":
+    """The table that `export` writes as parquet. Its `attrs` hold the profile's summary."""
+    choose_format("parquet", None).check_grouping(by)
+    profile = _profile(profile_or_path)
+    with profile.recording.checked():
+        return to_data_frame(profile, by)
+
+
+def _profile(profile_or_path: Profile | Path) -> Profile:
+    if isinstance(profile_or_path, Profile):
+        return profile_or_path
+    return attribute(Recording.open(profile_or_path))
+
+
+def _protect_recording(profile: Profile, path: str) -> None:
+    with suppress(OSError):
+        if os.path.samefile(profile.recording.name, path):
+            raise WattlineError(f"cannot write {path}: it is the recording itself")
+
+
+@contextmanager
+def _opened(output: Path | BinaryIO, chosen: Format) -> Iterator[BinaryIO]:
+    with ExitStack() as stack:
+        path = ""
+        if isinstance(output, str | os.PathLike):
+            path = os.fspath(output)
+            unbuffered = stack.enter_context(replacing(path))
+            output = stack.enter_context(open(unbuffered.fileno(), "wb", closefd=False))
+        if chosen.is_gzipped(path):
+            # With no name or time in its header, one recording always gives the same bytes.
+            zipped = gzip.GzipFile("", "wb", _FAST_COMPRESSION, output, mtime=0)
+            output = cast(BinaryIO, stack.enter_context(zipped))
+        yield output
