@@ -1,0 +1,69 @@
+"""One offline HTML page to explore a recording. docs/report.md describes it."""
+
+import os
+from typing import Any
+
+from wattline.analysis.attribution import attribute
+from wattline.core.errors import WattlineError
+from wattline.core.profile import Profile
+from wattline.core.recording import Recording
+from wattline.core.units import duration, quantity
+from wattline.views.report.code import Code
+from wattline.views.report.comparison import comparison
+from wattline.views.report.page import Section, write_page
+from wattline.views.report.runs import run_data
+
+Path = str | os.PathLike[str]
+
+_RUN_VIEWS = {
+    "summary": "Summary",
+    "timeline": "Timeline",
+    "flame": "Flame graph",
+    "tables": "Tables",
+    "source": "Source",
+}
+
+
+def report(
+    profile_or_path: Profile | Path,
+    output: Path,
+    *,
+    baseline: Profile | Path | None = None,
+    source: bool = True,
+) -> None:
+    """Writes a page about a run, beside a `baseline` if there is one.
+
+    With `source=False` the page holds none of the program's text.
+    """
+    given = [profile_or_path] if baseline is None else [baseline, profile_or_path]
+    profiles = [_opened(one, output) for one in given]
+    codes: list[Code] = []
+    runs: list[dict[str, Any]] = []
+    for profile in profiles:
+        with profile.recording.checked():
+            codes.append(Code(profile.nodes))
+            runs.append(run_data(profile, codes[-1], source=source))
+    sections = [
+        Section(view, title, run=index)
+        for view, title in _RUN_VIEWS.items()
+        for index in range(len(runs))
+    ]
+    if baseline is not None:
+        compared = comparison(profiles, codes)
+        sections.insert(0, Section("comparison", "Comparison", compared))
+        sections.insert(5, Section("difference", "Difference", compared))
+    title = " against ".join(run["title"] for run in runs)
+    write_page(output, title, sections, runs, " ".join(map(_in_brief, profiles)))
+
+
+def _opened(given: Profile | Path, output: Path) -> Profile:
+    profile = given if isinstance(given, Profile) else attribute(Recording.open(given))
+    paths = (profile.recording.name, output)
+    if all(map(os.path.exists, paths)) and os.path.samefile(*paths):
+        raise WattlineError(f"cannot write {os.fspath(output)}: it is the recording itself")
+    return profile
+
+
+def _in_brief(profile: Profile) -> str:
+    energy = quantity(profile.energy_j, "J")
+    return f"{energy}, {profile.origin}, in {duration(profile.duration_s)}."

@@ -1,0 +1,239 @@
+import { clamp, greatest } from "../model/numbers.js";
+import { blank, block, caption } from "../ui/canvas.js";
+import { heat, seriesColour, themed } from "../ui/colours.js";
+import { button, el } from "../ui/dom.js";
+import { count, duration, joules, place, watts } from "../ui/format.js";
+import { GUTTER } from "./scale.js";
+
+/** @import { Page } from "../main.js" */
+/** @import { Machine } from "../model/run.js" */
+/** @import { Reading } from "../ui/tooltip.js" */
+/** @import { TimeScale } from "./scale.js" */
+/** @typedef {{machine: Machine, track: number, title: string, kind: "regions" | "cpu" | "gpu"}} Lane */
+
+const ROW = 20;
+const FIRST_THREADS = 6;
+const MOST_LANES = 400;
+const DEEPEST_REGION = 8;
+
+/** For each thread, its regions as blocks and then its work: taller when busier, darker when hungrier. */
+export class Lanes {
+  #canvas = el("canvas");
+  /** @type {Lane[]} */
+  #lanes;
+
+  /** @param {TimeScale} scale @param {Page} page */
+  constructor(scale, page) {
+    this.scale = scale;
+    this.page = page;
+    const { run } = scale;
+    const used = run.whole.of("joules");
+    const threads = run.machines
+      .flatMap((machine, m) =>
+        lanesByThread(machine, run.machines.length > 1).map((lanes, thread) => {
+          return { lanes, joules: used.onTrack(m, 2 * thread) + used.onTrack(m, 2 * thread + 1) };
+        }),
+      )
+      .filter(({ lanes }) => lanes.length)
+      .sort((a, b) => b.joules - a.joules)
+      .map(({ lanes }) => lanes);
+    /** @param {Lane[]} lanes */
+    const marked = (lanes) => lanes[0].kind === "regions";
+    const withRegions = threads.filter(marked).slice(0, 2);
+    this.#lanes = threads
+      .filter((lanes, i) => i < FIRST_THREADS || withRegions.includes(lanes))
+      .flat();
+    const all = threads.flat();
+    const more = button(
+      all.length > MOST_LANES
+        ? `Show the costliest ${MOST_LANES} of ${count(all.length)} lanes`
+        : `Show all ${threads.length} threads`,
+      () => {
+        this.#lanes = all.slice(0, MOST_LANES);
+        more.remove();
+        this.draw();
+      },
+    );
+    const { low, high } = page.wattsScale();
+    const title = el("h3", {}, withRegions.length ? "Regions and threads" : "Threads");
+    const legend = el(
+      "div",
+      { class: "legend" },
+      title,
+      heat.key(watts(low), `${watts(high)} per busy CPU`),
+      all.length > this.#lanes.length && more,
+    );
+    this.element = el("div", { class: "lanes", hidden: !all.length }, legend, this.#canvas);
+  }
+
+  draw() {
+    const pen = blank(this.#canvas, this.#lanes.length * ROW);
+    const [muted, grid] = [themed("muted"), themed("grid")];
+    this.#lanes.forEach((lane, row) => {
+      pen.fillStyle = muted;
+      caption(pen, lane.title, 0, ROW / 2, GUTTER - 8);
+      if (lane.kind === "regions") this.#drawRegions(pen, lane);
+      else {
+        block(pen, grid, GUTTER, 1, this.scale.width, ROW - 3);
+        this.#drawWork(pen, lane);
+      }
+      pen.setTransform(
+        devicePixelRatio,
+        0,
+        0,
+        devicePixelRatio,
+        0,
+        (row + 1) * ROW * devicePixelRatio,
+      );
+    });
+  }
+
+  /** @param {CanvasRenderingContext2D} pen @param {Lane} lane */
+  #drawRegions(pen, { machine: { spans }, track }) {
+    const { scale } = this;
+    const [first, beyond] = spans.within(track, scale.run.view);
+    for (let i = first, drawnTo = 0; i < beyond; i++) {
+      const left = Math.max(scale.x(spans.start[i]), GUTTER);
+      const right = Math.min(scale.x(spans.end[i]), GUTTER + scale.width);
+      if (right <= drawnTo) continue;
+      const width = Math.max(right - left - 1, 1);
+      drawnTo = left + width;
+      block(
+        pen,
+        `${seriesColour(spans.label[i])}${width > 3 ? "70" : "b0"}`,
+        left,
+        1,
+        width,
+        ROW - 2,
+      );
+      if (width < 26) continue;
+      pen.fillStyle = themed("ink");
+      caption(pen, scale.run.data.regions[spans.label[i]], left + 5, ROW / 2, width - 8);
+    }
+  }
+
+  /** @param {CanvasRenderingContext2D} pen @param {Lane} lane */
+  #drawWork(pen, lane) {
+    const { run, secondsPerPixel, width } = this.scale;
+    const { energy, cpu, stack } = this.#byPixel(lane);
+    const { position } = this.page.wattsScale();
+    const busy = lane.kind === "gpu" ? energy : cpu;
+    const full = lane.kind === "gpu" ? greatest(energy) : secondsPerPixel;
+    for (let x = 0; x < width; x++) {
+      if (!busy[x]) continue;
+      const height = clamp(busy[x] / full, 0.12, 1) * (ROW - 3);
+      pen.fillStyle =
+        lane.kind === "gpu" ? seriesColour(2) : heat.at(position(energy[x] / cpu[x])).fill;
+      pen.fillRect(GUTTER + x, ROW - 2 - height, 1, height);
+    }
+    if (!run.data.has_stacks || lane.kind === "gpu") return;
+    // Names go on stretches of pixels in which the same function did most, and kept the CPU busy.
+    /** @param {number} x */
+    const functionAt = (x) =>
+      cpu[x] > 0.6 * full ? run.functionOfLine(run.stacks.label[stack[x]]) : null;
+    for (let x = 1, left = 0; x <= width; x++) {
+      if (x < width && functionAt(x) === functionAt(left)) continue;
+      const name = functionAt(left)?.name;
+      if (name && x - left > 44) {
+        const middle = Math.min(left + 20, x - 1);
+        pen.fillStyle = heat.at(position(energy[middle] / cpu[middle])).ink;
+        caption(pen, name, GUTTER + left + 4, ROW / 2 - 1, x - left - 8);
+      }
+      left = x;
+    }
+  }
+
+  /** A lane's joules and CPU time in each pixel, and the stack of its longest stretch there. @param {Lane} lane */
+  #byPixel({ machine: { costs }, track }) {
+    const { run, width, secondsPerPixel } = this.scale;
+    const [energy, cpu, longest] = [0, 1, 2].map(() => new Float64Array(width));
+    const stack = new Int32Array(width);
+    const [eachJ, eachS] = [costs.amounts.joules.each, costs.amounts.cpu_s.each];
+    const { start, end, label } = costs;
+    const { from } = run.view;
+    const [first, beyond] = costs.within(track, run.view);
+    for (let i = first; i < beyond; i++) {
+      const left = (start[i] - from) / secondsPerPixel;
+      const right = Math.max((end[i] - from) / secondsPerPixel, left + 1e-6);
+      for (let x = Math.max(Math.floor(left), 0); x < right && x < width; x++) {
+        const inside = Math.min(right, x + 1) - Math.max(left, x);
+        const share = inside / (right - left);
+        energy[x] += eachJ[i] * share;
+        cpu[x] += eachS[i] * share;
+        if (inside > longest[x]) {
+          longest[x] = inside;
+          stack[x] = label[i];
+        }
+      }
+    }
+    return { energy, cpu, stack };
+  }
+
+  /**
+   * What is under the pointer, and what a click on it does.
+   * @param {MouseEvent} event @param {number} time
+   * @returns {{readings: Reading[], pick: () => void} | undefined}
+   */
+  at(event, time) {
+    const { run, secondsPerPixel } = this.scale;
+    const lane =
+      this.#lanes[Math.floor((event.clientY - this.#canvas.getBoundingClientRect().top) / ROW)];
+    if (!lane) return undefined;
+    const stretches = lane.kind === "regions" ? lane.machine.spans : lane.machine.costs;
+    const { start, end, label, amounts } = stretches;
+    const [first, beyond] = stretches.within(lane.track, {
+      from: time - secondsPerPixel,
+      to: time,
+    });
+    let i = beyond - 1;
+    while (i >= first && end[i] < time - secondsPerPixel) i--;
+    if (i < first) return undefined;
+    if (lane.kind === "regions") {
+      const calls = Math.round(amounts.calls.each[i]);
+      const readings = [
+        {
+          name: run.data.regions[label[i]],
+          colour: seriesColour(label[i]),
+          value: joules(amounts.active_j.each[i] + amounts.idle_j.each[i]),
+        },
+        {
+          name: calls > 1 ? `${count(calls)} calls in` : "Lasted",
+          value: duration(end[i] - start[i]),
+        },
+      ];
+      return { readings, pick: () => run.select(start[i], end[i]) };
+    }
+    const line = run.stacks.label[label[i]];
+    const code = run.functionOfLine(line);
+    const readings = [{ name: lane.title, value: run.data.has_stacks ? code.name : "running" }];
+    if (code.file)
+      readings.push({ name: "At", value: place(code, run.data.code.line_number[line]) });
+    return { readings, pick: () => run.showLine(line, false) };
+  }
+}
+
+/** @param {Machine} machine @param {boolean} namesNode */
+function lanesByThread(machine, namesNode) {
+  const { threads, spans, name: node } = machine.data;
+  /** @type {Lane[][]} */
+  const lanes = threads.map(() => []);
+  spans.depth.forEach((depth, track) => {
+    if (depth < 0 || depth >= DEEPEST_REGION) return;
+    lanes[spans.thread[track]].push({
+      machine,
+      track,
+      title: depth ? "" : "Phases",
+      kind: "regions",
+    });
+  });
+  threads.forEach(({ name, tid }, thread) => {
+    const title = [namesNode && node, name, tid].filter(Boolean).join(" ");
+    const { firsts } = machine.costs;
+    const [cpu, gpu] = [2 * thread, 2 * thread + 1];
+    if (firsts[cpu] < firsts[gpu] || lanes[thread].length)
+      lanes[thread].push({ machine, track: cpu, title, kind: "cpu" });
+    if (firsts[gpu] < firsts[gpu + 1])
+      lanes[thread].push({ machine, track: gpu, title: `GPU, ${title}`, kind: "gpu" });
+  });
+  return lanes;
+}

@@ -1,0 +1,84 @@
+import { heat } from "../ui/colours.js";
+import { choice, el, notice } from "../ui/dom.js";
+import { FlameGraph } from "../ui/flamegraph.js";
+import { duration, joules, moment, percent, place, watts } from "../ui/format.js";
+
+/** @import { Page } from "../main.js" */
+/** @import { Run } from "../model/run.js" */
+
+/** @param {HTMLElement} host @param {{run: Run, page: Page}} context */
+export function mount(host, { run, page }) {
+  if (!run.data.has_stacks) {
+    return host.append(
+      notice(
+        "This recording has no stacks. Record with ",
+        el("code", {}, "wattline profile"),
+        " to see functions and lines.",
+      ),
+    );
+  }
+  const { boxes, data } = run;
+  const { low, high, position } = page.wattsScale();
+  let measure = "joules";
+  /** @param {string} amount @param {number} box */
+  const inclusive = (amount, box) =>
+    box < 0 ? run.figures.of(amount).total : run.figures.of(amount).boxSubtree()[box];
+  /** @param {number} box */
+  const power = (box) => inclusive("joules", box) / inclusive("cpu_s", box);
+
+  /** @param {number} box */
+  function readings(box) {
+    const energy = inclusive("joules", box);
+    const whole = [
+      { name: "Energy", value: `${joules(energy)} (${percent(energy / inclusive("joules", -1))})` },
+      { name: "CPU time", value: duration(inclusive("cpu_s", box)) },
+    ];
+    if (box < 0) return whole;
+    const code = run.functions[boxes.label[box]];
+    return [
+      ...whole,
+      { name: "In its own lines", value: joules(run.figures.of("joules").boxSelf()[box]) },
+      { name: "Power", value: Number.isFinite(power(box)) ? watts(power(box)) : "" },
+      { name: "In", value: place(code, code.line) },
+    ].filter(({ value }) => value);
+  }
+  function title() {
+    const { from, to } = run.figures.range;
+    const [start, end] = [from, to].map((time) => moment(time, (to - from) / 1000));
+    return `${data.title}: ${measure === "joules" ? "energy" : "CPU time"} by function, ${start} to ${end}`;
+  }
+  const basis =
+    data.summary.attribution === "regression"
+      ? ""
+      : " Energy was shared by CPU time, so watts follow the machine's power at the time.";
+  const key = el(
+    "figcaption",
+    { class: "legend" },
+    heat.key(watts(low), `${watts(high)} per busy CPU`),
+    el("span", { class: "hint" }, `Energy above idle, ${data.summary.origin}.${basis}`),
+  );
+  const widthBy = choice("Width", { joules: "energy", cpu_s: "CPU time" }, (chosen) => {
+    measure = chosen;
+    graph.draw();
+  });
+  const graph = new FlameGraph(
+    host,
+    {
+      tree: boxes,
+      names: run.functions.map(({ name }) => name),
+      widths: () => run.figures.of(measure).boxSubtree(),
+      colour: (box) => heat.at(position(power(box))),
+      figure: (box) => (measure === "joules" ? joules : duration)(inclusive(measure, box)),
+      readings,
+      title,
+      open: (box, reveal) =>
+        run.showLine(
+          run.figures.hottestLine((stack) => data.code.box_of_stack[stack] === box),
+          reveal,
+        ),
+    },
+    [widthBy],
+    key,
+  );
+  run.on("selection", () => graph.draw());
+}

@@ -1,0 +1,96 @@
+"""Everything that the page knows of one run. js/run.js is its other side."""
+
+import os
+import re
+from typing import Any
+
+from wattline.core.profile import Profile
+from wattline.core.results import NodeProfile
+from wattline.views.report.code import Code
+from wattline.views.report.curves import CAUSES, Clock, power_curves, usage_curves
+from wattline.views.report.sources import source_files
+from wattline.views.report.work import Work
+
+# What a page may hold, before and after adding so much for each second of the run. Beyond it,
+# neighbours in time are joined: totals stay exact, and a range's ends get less sharp.
+_STRETCHES = (60_000, 320, 1_200_000)
+_READINGS = (120_000, 800, 3_000_000)
+_FEWEST_PER_NODE = 1000
+# `python -c`, `node -e` and their like put source text on the command line.
+_INLINE_PROGRAM = re.compile(r"(\s(?:-[A-Za-z]*?[ceEp]|--eval|--print))(?:[\s='\"]).*", re.DOTALL)
+
+
+def run_data(profile: Profile, code: Code, *, source: bool) -> dict[str, Any]:
+    counters = list(dict.fromkeys(name for node in profile.nodes for name in node.counters))
+    regions = list(dict.fromkeys(name for node in profile.nodes for name in node.regions.names))
+    starts = [node.facts.get("start_unix_s") for node in profile.recording.nodes]
+    offsets = _offsets_s(profile, starts)
+    command = _command(profile.command, source)
+    file = os.path.basename(profile.recording.name)
+    nodes = []
+    for index, node in enumerate(profile.nodes):
+        clock = Clock.spanning(node.duration_s)
+        work = Work(node, clock, _allowance(profile, *_STRETCHES))
+        steps = _allowance(profile, *_READINGS) // (len(node.domains) + len(CAUSES) + 1)
+        nodes.append(
+            {
+                "name": node.name,
+                "offset_s": offsets[index],
+                "duration_s": node.duration_s,
+                "tick_s": clock.tick_s,
+                "power": power_curves(node, clock, steps, work.idle_shares()),
+                "usage": usage_curves(node, clock, steps // 4),
+                "costs": work.costs(code.stack_of[index], len(code.stacks), counters),
+                "spans": work.spans(regions),
+                **_tasks(node, source),
+            }
+        )
+    return {
+        "title": command or file,
+        "file": file,
+        "summary": profile.summary() | {"command": command},
+        "start_unix_s": None if starts[0] is None else float(starts[0]) - offsets[0],
+        "has_stacks": profile.has_stacks,
+        "has_source": source,
+        "counters": counters,
+        "regions": regions,
+        "nodes": nodes,
+        "code": code.data(),
+        "sources": source_files(profile.nodes, text=source),
+    }
+
+
+def _allowance(profile: Profile, least: int, per_second: int, most: int) -> int:
+    whole = min(least + int(per_second * profile.duration_s), most)
+    return max(whole // len(profile.nodes), _FEWEST_PER_NODE)
+
+
+def _offsets_s(profile: Profile, starts: list[Any]) -> list[float]:
+    """Nodes line up by their wall clocks, unless those say that they never ran together."""
+    if None not in starts:
+        offsets = [float(start - min(starts)) for start in starts]
+        ends = (
+            offset + node.duration_s for offset, node in zip(offsets, profile.nodes, strict=True)
+        )
+        if max(offsets) < min(ends):
+            return offsets
+    return [0.0] * len(starts)
+
+
+def _command(command: str | None, source: bool) -> str | None:
+    return command if source or command is None else _INLINE_PROGRAM.sub(r"\1 …", command)
+
+
+def _tasks(node: NodeProfile, source: bool) -> dict[str, Any]:
+    born, died = (times.tolist() for times in node.thread_lifetimes)
+    lives = zip(node.threads, node.thread_idle_j.tolist(), born, died, strict=True)
+    return {
+        "processes": [
+            process._asdict() | {"command": _command(process.command, source)}
+            for process in node.processes
+        ],
+        "threads": [
+            thread._asdict() | {"idle_j": idle_j, "born_s": born_s, "died_s": died_s}
+            for thread, idle_j, born_s, died_s in lives
+        ],
+    }

@@ -1,0 +1,86 @@
+"""The source lines that a recording holds, coloured. No file on this machine is read."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from pygments.lexer import Lexer
+from pygments.lexers import find_lexer_class_for_filename
+from pygments.token import Token, is_token_subtype
+
+from wattline.core.arrays import sums
+from wattline.core.results import NodeProfile
+
+# Colouring takes about a tenth of a millisecond a line, so the costliest files get it first.
+_MOST_COLOURED_LINES = 2000
+_STYLES = {
+    Token.Comment.Preproc: "keyword",
+    Token.Comment: "comment",
+    Token.Keyword: "keyword",
+    Token.Operator.Word: "keyword",
+    Token.String: "string",
+    Token.Number: "number",
+    Token.Name.Function: "name",
+    Token.Name.Class: "name",
+}
+
+Line = list[tuple[str, str]]  # style and text
+
+
+def source_files(nodes: Sequence[NodeProfile], *, text: bool) -> list[dict[str, Any]]:
+    kept: dict[str, dict[int, str]] = {}
+    lengths: dict[str, int] = {}
+    joules: Counter[str | None] = Counter()
+    for node in nodes:
+        lengths |= node.source_lengths
+        for file, lines in node.sources.items():
+            kept.setdefault(file, {}).update(lines if text else {})
+        frames = node.tree.frames
+        by_frame = sums(node.tree.frame[node.costs.stack], node.costs.joules, len(frames))
+        for index in np.flatnonzero(by_frame):
+            joules[frames[index].file] += by_frame[index]
+    files = []
+    allowance = _MOST_COLOURED_LINES
+    lexers: dict[str, Lexer | None] = {}
+    for file in sorted(kept, key=lambda file: -joules[file]):
+        lexer = None
+        if 0 < len(kept[file]) <= allowance:
+            allowance -= len(kept[file])
+            ending = os.path.splitext(file)[1]
+            if ending not in lexers:
+                found = find_lexer_class_for_filename(f"file{ending}")
+                lexers[ending] = found(stripnl=False) if found else None
+            lexer = lexers[ending]
+        files.append(
+            {"file": file, "length": lengths.get(file), "lines": _lines(kept[file], lexer)}
+        )
+    return files
+
+
+def _lines(kept: dict[int, str], lexer: Lexer | None) -> list[tuple[int, Line]]:
+    lines: list[tuple[int, Line]] = []
+    for _, passage in groupby(enumerate(sorted(kept)), lambda pair: pair[1] - pair[0]):
+        numbers = [number for _, number in passage]
+        lines += zip(numbers, _coloured([kept[number] for number in numbers], lexer), strict=True)
+    return lines
+
+
+def _coloured(texts: list[str], lexer: Lexer | None) -> list[Line]:
+    if lexer:
+        lines: list[Line] = [[]]
+        for token, text in lexer.get_tokens("\n".join(texts) + "\n"):
+            style = next(
+                (name for kind, name in _STYLES.items() if is_token_subtype(token, kind)), ""
+            )
+            for index, part in enumerate(text.split("\n")):
+                if index:
+                    lines.append([])
+                joins = lines[-1] and lines[-1][-1][0] == style
+                lines[-1].append((style, lines[-1].pop()[1] + part if joins else part))
+        # A lexer rewrites some control characters, and the text matters more than its colours.
+        if ["".join(text for _, text in line) for line in lines[:-1]] == texts:
+            return lines[:-1]
+    return [[("", text)] for text in texts]

@@ -1,0 +1,86 @@
+"""What a node's threads did: the stacks that they ran, and the regions that they had open."""
+
+from typing import Any
+
+import numpy as np
+
+from wattline.analysis.sharing import mean_over
+from wattline.analysis.slices import Cumulative
+from wattline.core.arrays import Floats, Ints, ratio, running_total
+from wattline.core.frame import GPU
+from wattline.core.results import NodeProfile
+from wattline.views.report.curves import Clock, cause_j
+from wattline.views.report.stretches import Stretches
+
+_NEVER_OPEN = -1
+
+
+class Work:
+    def __init__(self, node: NodeProfile, clock: Clock, most_stretches: int) -> None:
+        self._node, self._clock, self._most = node, clock, most_stretches
+        idle = cause_j(node, "idle")
+        self._idle_j = np.zeros(len(node.edges) - 1) if idle is None else np.diff(idle)
+        self._cpu_s = self._between_edges(node.costs.start, node.costs.end, node.costs.cpu_s)
+        self._depth = self._nesting()
+
+    def costs(self, stack_of: Ints, stacks: int, counters: list[str]) -> dict[str, Any]:
+        """Labelled by stack. Thread N has track 2N, and 2N + 1 for its work on a GPU."""
+        node, costs = self._node, self._node.costs
+        is_gpu = np.array([frame.name == GPU for frame in node.tree.frames], bool)
+        track = 2 * costs.thread + is_gpu[node.tree.frame[costs.stack]]
+        idle_w = ratio(self._idle_j * (self._cpu_s > 1e-9), self._cpu_s)
+        amounts = {
+            "joules": costs.joules,
+            "cpu_s": costs.cpu_s,
+            "idle_j": costs.cpu_s * mean_over(costs.start, costs.end, node.edges, idle_w),
+        }
+        for index, name in enumerate(counters):
+            if name in node.counters:
+                amounts[f"counter{index}"] = node.counters[name]
+        stretches = Stretches(track, stack_of[costs.stack], costs.start, costs.end, amounts)
+        packed = stretches.packed(self._clock, self._most, 2 * len(node.threads), stacks)
+        packed["amounts"]["idle_j"]["by_label"] = None  # code bears no idle
+        return packed
+
+    def spans(self, names: list[str]) -> dict[str, Any]:
+        """Labelled by region, with a track for each thread and depth of nesting."""
+        spans = self._node.regions
+        depths = int(self._depth.max(initial=0)) + 2
+        lanes, track = np.unique(spans.thread * depths + self._depth + 1, return_inverse=True)
+        number = {name: index for index, name in enumerate(names)}
+        label = np.array([number[name] for name in spans.names], np.int64)[spans.region]
+        columns = ("calls", "duration_s", "cpu_s", "active_j", "idle_j")
+        amounts = {column: getattr(spans, column) for column in columns}
+        stretches = Stretches(track, label, spans.start, spans.end, amounts)
+        packed = stretches.packed(self._clock, self._most // 10, len(lanes), len(names))
+        return packed | {"thread": lanes // depths, "depth": lanes % depths - 1}
+
+    def idle_shares(self) -> dict[str, Floats]:
+        """Running totals of the idle energy that one thread bears: while all threads sleep, and
+        while it has a region open. They tell which part of its idle falls in a range."""
+        born, died = self._node.thread_lifetimes
+        seconds = np.diff(self._node.edges)
+        living = ratio(self._between_edges(born, died, died - born), seconds)
+        shares = {"asleep": ratio(self._idle_j * (self._cpu_s <= 1e-9), living)}
+        spans, outer = self._node.regions, self._depth == 0
+        if outer.any():
+            open_s = self._between_edges(
+                *(c[outer] for c in (spans.start, spans.end, spans.duration_s))
+            )
+            shares["open"] = self._idle_j / np.maximum(ratio(open_s, seconds), 1)
+        return {name: running_total(steps) for name, steps in shares.items()}
+
+    def _between_edges(self, start: Floats, end: Floats, amount: Floats) -> Floats:
+        return Cumulative(start, end, amount).between(self._node.edges)
+
+    def _nesting(self) -> Ints:
+        """For each span, how many others its thread had open when it began."""
+        spans = self._node.regions
+        depth = np.full(len(spans.start), _NEVER_OPEN)
+        opened = np.flatnonzero((spans.duration_s > 0) & (spans.end > spans.start))
+        thread, start, end = spans.thread[opened], spans.start[opened], spans.end[opened]
+        order = np.lexsort((-end, start, thread))
+        # Complex numbers sort by thread, then time.
+        closed = np.searchsorted(np.sort(thread + 1j * end), (thread + 1j * start)[order], "right")
+        depth[opened[order]] = np.arange(len(order)) - closed
+        return depth
