@@ -25,6 +25,7 @@ _HOMES = {
     "doctor": "api",
     "include_path": "api",
     "load": "api",
+    "load_ipython_extension": "magic",
     "measure": "measurement",
     "Measurement": "measurement",
     "pause": "regions.region",
