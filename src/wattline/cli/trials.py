@@ -1,0 +1,104 @@
+"""What the verbs that run trials share: their options and the progress bar."""
+
+import argparse
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from wattline.cli.output import tell, terminal_width
+
+if TYPE_CHECKING:
+    from wattline.experiment.trials import Progress, TrialOptions
+
+_BAR_CELLS = 24
+_REDRAW_S = 0.1
+
+
+def add_trial_options(parser: argparse.ArgumentParser, warmup: int = 0) -> None:
+    """The caller puts `prepare` and `cleanup` into its candidates."""
+    add = parser.add_argument_group("trials").add_argument
+    add("-w", "--warmup", type=int, default=warmup, metavar="N", help=f"unmeasured runs ({warmup})")
+    add("--prepare", metavar="CMD", help="run this before each run, unmeasured")
+    add("--cleanup", metavar="CMD", help="run this after each run, unmeasured")
+    add("--timeout", type=float, metavar="S", help="end a run, and all it started, after this long")
+    add("--check", metavar="CMD", help="gets each run's output on stdin, and must exit with 0")
+    add("--same-output", action="store_true", help="every run must print what the first did")
+    add("--show-output", action="store_true", help="pass the commands' output on to stderr")
+    add("--log", metavar="FILE", help="keep every trial here, and resume from it")
+    add("--seed", type=int, metavar="S", help="makes the random choices repeatable")
+
+
+@contextmanager
+def trial_options(arguments: argparse.Namespace) -> Iterator["TrialOptions"]:
+    """Run the trials inside the block, and print the results after it."""
+    from wattline.experiment.trials import TrialOptions
+
+    environment = None
+    if sys.platform == "linux":
+        from wattline.record import procfs
+
+        # Python and wattline both add variables to their own environment; trials get neither's.
+        environment = procfs.environment(os.getpid())
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, exit statuses would be lost
+    on_terminal = bool(sys.stderr and sys.stderr.isatty()) and os.environ.get("TERM") != "dumb"
+    bar = _Bar() if on_terminal and not arguments.show_output else None
+    interrupted = False
+    try:
+        yield TrialOptions(
+            arguments.warmup,
+            arguments.timeout,
+            arguments.check,
+            arguments.same_output,
+            arguments.log,
+            arguments.seed,
+            arguments.show_output,
+            environment,
+            bar.draw if bar else None,
+        )
+    except KeyboardInterrupt:
+        interrupted = True
+        raise
+    finally:
+        if bar:
+            bar.erase()
+        if interrupted and arguments.log:
+            tell(f"interrupted; the same command resumes from {arguments.log}")
+
+
+class _Bar:
+    """Drawn only between trials, so that it costs no measured energy."""
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self._drawn_at = -_REDRAW_S
+
+    def draw(self, progress: "Progress") -> None:
+        from wattline.core.units import duration
+        from wattline.views.text import printable
+
+        now = time.monotonic()
+        if now - self._drawn_at < _REDRAW_S:
+            return
+        self._drawn_at = now
+        done, planned = progress.done, progress.planned
+        parts = [f"trial {done + 1}"]
+        if planned:
+            planned = max(planned, done + 1)
+            cells = _BAR_CELLS * done // planned
+            parts = ["█" * cells + "░" * (_BAR_CELLS - cells), f"{done}/{planned}"]
+            if ran := done - progress.resumed:
+                parts.append(f"{duration((now - self._began) / ran * (planned - done))} left")
+        if progress.failed:
+            parts.append(f"{progress.failed} failed")
+        self._write("  ".join([*parts, printable(progress.name)])[: terminal_width(sys.stderr) - 1])
+
+    def erase(self) -> None:
+        self._write("")
+
+    def _write(self, text: str) -> None:
+        with suppress(OSError):
+            print(f"\r{text}\x1b[K", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""Repeated trials, and what is decided from them: comparisons, gates and searches."""

@@ -1,0 +1,147 @@
+"""The figures by which runs are compared, and the footing that they must share."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wattline.analysis.attribution import attribute
+from wattline.analysis.domains import curve_watts
+from wattline.core.caveat import Caveat
+from wattline.core.profile import Profile
+from wattline.core.recording import NodeRecording, Recording
+from wattline.core.results import NodeProfile
+from wattline.experiment.candidate import digest
+
+# Each objective is a power of the energy times a power of the duration.
+OBJECTIVES = {"energy": (1, 0), "delay": (0, 1), "edp": (1, 1), "ed2p": (1, 2)}
+
+
+class Idle(NamedTuple):
+    """The one idle figure of a comparison or search."""
+
+    watts: Mapping[str, float]  # by measured domain
+    background_cpus: float
+    origin: str
+
+
+class Basis(NamedTuple):
+    """What a set of figures rests on. Only those of one origin and coverage are comparable."""
+
+    origin: str
+    covers: list[str]
+    machine: str  # a digest of the hardware's description
+    idle: Idle | None = None  # None where nothing is measured: the model has its own
+    caveats: tuple[Caveat, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        caveats = [caveat._asdict() for caveat in self.caveats]
+        return self._asdict() | {"idle": self.idle and self.idle._asdict(), "caveats": caveats}
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> "Basis":
+        idle = fields["idle"]
+        if idle is not None:
+            watts = {str(name): float(value) for name, value in idle["watts"].items()}
+            idle = Idle(watts, float(idle["background_cpus"]), str(idle["origin"]))
+        covers = [str(name) for name in fields["covers"]]
+        caveats = tuple(Caveat(str(one["code"]), str(one["message"])) for one in fields["caveats"])
+        return cls(str(fields["origin"]), covers, str(fields["machine"]), idle, caveats)
+
+    def describe(self) -> str:
+        return f"{self.origin} over {', '.join(self.covers) or 'nothing'}"
+
+    def is_like(self, other: "Basis") -> bool:
+        return (self.origin, set(self.covers)) == (other.origin, set(other.covers))
+
+
+# These speak of the machine and its sensors, and so hold for every run on it.
+_STANDING_CAVEATS = (
+    *("modelled", "guest_share", "outside_training"),
+    *("sensor_unreadable", "sensor_silent", "confined"),
+)
+
+
+def basis_of(profile: Profile, idle: Idle | None) -> Basis:
+    hardware = [
+        [node.facts.get("machine", {}).get(fact) for fact in ("cpu_name", "cpus", "usable_cpus")]
+        for node in profile.recording.nodes
+    ]
+    caveats = tuple(caveat for caveat in profile.caveats if caveat.code in _STANDING_CAVEATS)
+    return Basis(profile.origin, profile.covers, digest(hardware)[:16], idle, caveats)
+
+
+def idle_of(profile: Profile) -> Idle | None:
+    """The idle figure that a run on one node was attributed with."""
+    node, facts = profile.nodes[0], profile.recording.nodes[0].facts
+    domains = [one for one in node.domains if one.origin == "measured" and one.idle_w is not None]
+    if not domains or len(profile.nodes) > 1:
+        return None
+    origin = str(domains[0].idle_origin)
+    background = 0.0
+    if origin == "calibration":
+        background = facts["calibration"]["background_cpus"]
+    elif origin == "idle_intervals" and domains[0].component != "gpu":
+        background = float(np.quantile(node.usage["others_cpus"], 0.25))
+    return Idle({one.name: float(one.idle_w or 0) for one in domains}, background, origin)
+
+
+def attribute_with(recording: Recording, idle: Idle | None) -> Profile:
+    """Leaves the recording as it was."""
+    if idle is None or len(recording.nodes) > 1:
+        return attribute(recording)
+    node = recording.nodes[0]
+    facts = node.facts
+    fixed = {"idle_w": idle.watts, "background_cpus": idle.background_cpus}
+    node.facts = facts | {"calibration": fixed}
+    try:
+        return attribute(recording)
+    finally:
+        node.facts = facts
+
+
+def figures_of(profile: Profile) -> dict[str, Any]:
+    """The fields of a trial that a recording gives."""
+    nodes = list(zip(profile.nodes, profile.recording.nodes, strict=True))
+    extra_j = sum(_model_correction_j(*node) for node in nodes)
+    counted = [domain for node in profile.nodes for domain in node.domains if domain.counted]
+    return {
+        "energy_j": None if profile.energy_j is None else max(profile.energy_j + extra_j, 0.0),
+        "duration_s": profile.duration_s,
+        "cpu_s": profile.cpu_s,
+        "total_j": profile.total_j,
+        "idle_j": profile.idle_j,
+        "idle_w": sum(domain.idle_w or 0.0 for domain in counted),
+        "others_cpus": sum(_mean_others_cpus(node) for node in profile.nodes),
+        "caveats": sorted({caveat.code for caveat in profile.caveats} - {*_STANDING_CAVEATS}),
+    }
+
+
+def _mean_others_cpus(node: NodeProfile) -> float:
+    seconds = np.diff(node.usage["time_s"], prepend=0.0)
+    return float(np.nansum(node.usage["others_cpus"] * seconds)) / node.duration_s
+
+
+def _model_correction_j(node: NodeProfile, recorded: NodeRecording) -> float:
+    """The model's curve is concave, so a neighbour's load makes a program's share cheaper. Trials
+    are priced at the program's own load, as if it ran alone."""
+    for domain in node.domains:
+        if domain.counted and domain.origin == "modelled" and domain.split.active_j is not None:
+            curve, cpus = recorded.curve, recorded.machine.cpus or 1
+            watts = curve_watts(curve, node.usage["program_cpus"] / cpus) - curve.watts[0]
+            times = np.append(0.0, node.usage["time_s"])
+            seen_s = np.diff(np.interp(times, domain.times, domain.cumulative_seen_s))
+            return float(watts @ seen_s) - domain.split.active_j
+    return 0.0
+
+
+def unseen_s(profile: Profile) -> float:
+    """The longest that a counted sensor was not seen, pauses that the program asked for aside."""
+    if all(caveat.code not in ("gap", "suspended") for caveat in profile.caveats):
+        return 0.0
+    return max(
+        node.duration_s - float(domain.cumulative_seen_s[-1])
+        for node in profile.nodes
+        for domain in node.domains
+        if domain.counted and domain.split.total_j is not None
+    )

@@ -1,0 +1,151 @@
+"""Trials, and the file that keeps them. docs/compare.md describes the format."""
+
+import json
+import math
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from wattline.core.errors import WattlineError
+from wattline.core.files import cannot_write, writable_target
+from wattline.experiment.figures import OBJECTIVES, Basis
+
+FORMAT, FORMAT_VERSION = "wattline-trials", 1
+_OPENING = f'{{"format": "{FORMAT}"'.encode()
+_NUMBERS = ("energy_j", "duration_s", "cpu_s", "total_j", "idle_j", "idle_w", "others_cpus")
+
+
+class Trial(NamedTuple):
+    """One run of one candidate. One that failed has no figures."""
+
+    name: str
+    key: str = ""
+    params: Mapping[str, Any] = {}
+    status: str = "ok"  # or failed, timeout, wrong_output, build_failed, unmeasured
+    error: str | None = None
+    energy_j: float | None = None
+    duration_s: float | None = None
+    cpu_s: float | None = None
+    total_j: float | None = None
+    idle_j: float | None = None
+    idle_w: float | None = None
+    others_cpus: float | None = None
+    caveats: Sequence[str] = ()  # codes
+    output: str | None = None  # a digest of stdout, where outputs must agree
+    spent_s: float = 0.0  # with its warm-up, build and other steps
+    stderr: str = ""  # the end of a failed step's; never stored, as it may hold a secret
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+    def cost(self, objective: str) -> float:
+        """Infinite for a failed trial, so that it never wins."""
+        if not self.ok or self.energy_j is None or self.duration_s is None:
+            return math.inf
+        of_energy, of_duration = OBJECTIVES[objective]
+        return self.energy_j**of_energy * self.duration_s**of_duration
+
+    def to_dict(self) -> dict[str, Any]:
+        return {field: value for field, value in self._asdict().items() if field != "stderr"}
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> "Trial":
+        trial = cls(**{field: fields[field] for field in cls._fields if field in fields})
+        for field in (*_NUMBERS, "spent_s"):
+            value = getattr(trial, field)
+            needed = field == "spent_s" or (trial.ok and field in _NUMBERS[:2])
+            if (needed or value is not None) and not 0 <= value < math.inf:
+                raise ValueError(f"{field} is {value}")
+        if trial.ok and not trial.duration_s:
+            raise ValueError("a trial took no time")
+        codes = [str(code) for code in trial.caveats]
+        return trial._replace(name=str(trial.name), key=str(trial.key), caveats=codes)
+
+
+class Logged(NamedTuple):
+    experiment: str
+    basis: Basis | None
+    trials: list[Trial]
+
+
+def is_log(content: bytes) -> bool:
+    return content.startswith(_OPENING)
+
+
+def parse_log(content: bytes, name: str) -> Logged:
+    """A last line that a kill cut short is left out."""
+    if not is_log(content) or b"\n" not in content:
+        raise WattlineError(f"{name} is not a wattline trial log")
+    basis, trials, number = None, [], 1
+    try:
+        first, *lines, _ = content.split(b"\n")
+        header = json.loads(first)
+        check_version(header["version"], FORMAT_VERSION, name)
+        for number, line in enumerate(lines, 2):  # noqa: B007
+            fields = json.loads(line)
+            if "basis" in fields:
+                basis = Basis.from_dict(fields["basis"])
+            else:
+                trials.append(Trial.from_dict(fields))
+                if trials[-1].ok and basis is None:
+                    raise ValueError("a trial comes before its basis")
+        return Logged(header["experiment"], basis, trials)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise WattlineError(f"{name} is damaged at line {number}: {error}") from None
+
+
+def check_version(version: int, newest: int, name: str) -> None:
+    if version > newest:
+        raise WattlineError(f"{name} is from a newer wattline (format {version}): upgrade wattline")
+
+
+class TrialLog:
+    """Only ever appended to, a line at a time, by one process."""
+
+    def __init__(self, path: str | os.PathLike[str], experiment: str) -> None:
+        self.name = os.fspath(path)
+        try:
+            self._file = open(writable_target(path), "a+b", buffering=0)  # noqa: SIM115
+        except OSError as error:
+            raise cannot_write(path, error) from None
+        try:
+            self.earlier = self._resume(experiment)
+        except BaseException:
+            self.close()
+            raise
+
+    def _resume(self, experiment: str) -> Logged:
+        import fcntl  # logs are read on any system, but written only where trials run
+
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise WattlineError(f"{self.name} is in use by another wattline") from None
+        except OSError:
+            pass  # some cluster file systems have no locks
+        self._file.seek(0)
+        content = self._file.read(len(_OPENING))
+        if not content:
+            self.append({"format": FORMAT, "version": FORMAT_VERSION, "experiment": experiment})
+            return Logged(experiment, None, [])
+        content += self._file.readall() if is_log(content) else b""
+        earlier = parse_log(content, self.name)
+        if earlier.experiment != experiment:
+            raise WattlineError(
+                f"{self.name} is the log of another experiment: its commands, parameters or "
+                "checks differ. Name a new file, or delete that one"
+            )
+        self._file.truncate(content.rindex(b"\n") + 1)
+        return earlier
+
+    def append(self, fields: Mapping[str, Any]) -> None:
+        line = json.dumps(fields, default=str).encode() + b"\n"
+        try:
+            while line:
+                line = line[self._file.write(line) :]
+        except OSError as error:
+            raise cannot_write(self.name, error) from None
+
+    def close(self) -> None:
+        self._file.close()
