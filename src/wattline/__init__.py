@@ -1,4 +1,4 @@
-"""Where your software's energy goes. docs/library.md describes these names."""
+"""Where your software's energy goes. The pages under docs/ describe these names."""
 
 # Everything loads on first use: a program that only marks regions must not wait for numpy.
 TYPE_CHECKING = False

@@ -38,7 +38,7 @@ STACKS = _table("stacks", parent="i", location="i")
 LOSSES = _table("losses", start="q", end="q")
 PAUSES = _table("pauses", start="q", end="q", reason="i")
 SPANS = _table("spans", start="q", end="q", tid="i", region="i", calls="q", open_ns="q", kind="i")
-# As clients write them; docs/marks.md explains `code`.
+# As clients write them; docs/regions.md explains `code`.
 MARKS = _table("marks", time="q", tid="i", code="I")
 COUNTS = _table("counts", time="q", tid="i", counter="i", value="d")
 

@@ -1,4 +1,4 @@
-"""Takes region marks from the folder in which the program leaves them. See docs/marks.md."""
+"""Takes region marks from the folder in which the program leaves them. See docs/regions.md."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The mark protocol's constants. docs/marks.md is its specification."""
+"""The mark protocol's constants. docs/regions.md is its specification."""
 
 import struct
 
