@@ -7,13 +7,14 @@ import numpy as np
 from wattline.analysis.counters import counts_by_cost
 from wattline.analysis.domains import Channel, Channels, never_falling
 from wattline.analysis.gpu import share_gpu
-from wattline.analysis.idle import Idle, estimate_idle
+from wattline.analysis.idle import Idle, cpu_idle, estimate_idle
 from wattline.analysis.load import Load, usage_timelines
 from wattline.analysis.notes import attribution_caveats
 from wattline.analysis.regions import Spans
 from wattline.analysis.segments import Segments, label
 from wattline.analysis.sharing import mean_over, share_out
 from wattline.analysis.slices import Cumulative
+from wattline.analysis.slow import SLOW_S, shaped
 from wattline.analysis.stacks import GPU_STACK, UNSAMPLED_STACK, call_tree, source_lines
 from wattline.analysis.tasks import Tasks
 from wattline.analysis.watts import Weights, fit_weights
@@ -33,6 +34,10 @@ def attribute(recording: Recording) -> Profile:
 def _unpaused(start: Floats, end: Floats, pauses: Floats) -> Floats:
     paused = Cumulative(pauses[:, 0], pauses[:, 1], pauses[:, 1] - pauses[:, 0])
     return np.clip(1 - ratio(paused.at(end) - paused.at(start), end - start), 0, 1)
+
+
+def _is_slow(channel: Channel) -> bool:
+    return channel.domain.resolution_s >= SLOW_S and channel.domain.component != "gpu"
 
 
 class _AboveIdle(NamedTuple):
@@ -69,6 +74,7 @@ class _Node:
             for channel in self._channels.all
             if channel.series.total_seen_s
         }
+        self._shape_slow_parts()
 
     def profile(self) -> NodeProfile:
         node, tasks = self._node, self._tasks
@@ -80,7 +86,8 @@ class _Node:
                 mine = shares
                 if channel.domain.component == "gpu":
                     gpu_pieces, mine = self._gpu_costs(channel)
-                    pieces += gpu_pieces
+                    if any(channel is part for part in self._parts):
+                        pieces += gpu_pieces
                 steps[channel.domain.name] = self._steps(channel, *mine)
         costs = Costs._make(np.concatenate(columns) for columns in zip(*pieces, strict=True))
         counters = counts_by_cost(node, tasks, costs)
@@ -123,9 +130,33 @@ class _Node:
     def _above_idle(self, channel: Channel) -> _AboveIdle:
         siblings = [one for one in self._channels.all if one.domain.inside == channel.domain.inside]
         idle = estimate_idle(self._node, self._load, channel, siblings)
+        if _is_slow(channel) and idle.origin in ("idle_intervals", "prior"):
+            idle = self._slow_idle(channel)
         joules, seen_s = channel.series.steps(self._edges)
         above = never_falling(running_total(joules - idle.watts * seen_s))
         return _AboveIdle(idle, idle.watts * seen_s, np.diff(above))
+
+    def _slow_idle(self, channel: Channel) -> Idle:
+        """A slow meter shows idle power only when the machine rested for a whole update."""
+        series = channel.series.coarsened(channel.domain.resolution_s)
+        times, seconds = series.times, np.diff(series.times)
+        cpus = (
+            ratio(s, seconds) for s in (self._load.program.between(times), self._load.others(times))
+        )
+        idle = cpu_idle(self._node.machine, self._node.curve, *cpus, *series.steps(times))
+        return idle._replace(watts=min(idle.watts, series.total_j / series.total_seen_s))
+
+    def _shape_slow_parts(self) -> None:
+        """Within each update of a slow part, its energy follows the faster ones', or else load."""
+        fast = [part for part in self._parts if not _is_slow(part)]
+        pattern = sum(
+            (self._above[part.domain.name].joules for part in fast),
+            1e-3 * self._load.program.between(self._edges),
+        )
+        for part in filter(_is_slow, self._parts):
+            above = self._above[part.domain.name]
+            joules = shaped(above.joules, pattern, self._edges, part.series.times)
+            self._above[part.domain.name] = above._replace(joules=joules)
 
     def _cpu_joules(self) -> Floats:
         return np.sum([self._above[part.domain.name].joules for part in self._cpu_parts], axis=0)  # type: ignore[no-any-return]

@@ -7,7 +7,12 @@ import numpy as np
 
 from wattline.analysis.energy import Series, integrate
 from wattline.analysis.load import Load
-from wattline.core.arrays import Floats, running_total
+from wattline.analysis.nesting import Outer as Outer
+from wattline.analysis.nesting import choose_system
+from wattline.analysis.nesting import covers_cpu as covers_cpu
+from wattline.analysis.nesting import nest_in_platform as nest_in_platform
+from wattline.analysis.slow import SLOW_S, without_lag
+from wattline.core.arrays import Floats, distinct, running_total
 from wattline.core.caveat import Caveat
 from wattline.core.curve import PowerCurve
 from wattline.core.domain import Domain
@@ -19,6 +24,14 @@ MODELLED = Domain("cpu-model", "cpu", "model", kind="power", resolution_s=0.1, o
 _LEAST_UPDATES = 5
 _ENOUGH_UPDATES = 20
 _DISAGREEMENT = 0.15
+_REACH_UPDATES = 1.5
+_METHODS = {
+    "counter": "counter",
+    "power": "integrated power",
+    "mean": "interval means",
+    "held": "power held until it changes",
+    "steps": "energy per interval",
+}
 
 
 class Channel(NamedTuple):
@@ -28,49 +41,67 @@ class Channel(NamedTuple):
     method: str
 
 
-class Outer(NamedTuple):
-    """A domain that was seen, and that no other is known to include."""
-
-    domain: Domain
-    joules: float
-    seen_s: float
-
-
-class Nesting(NamedTuple):
-    inside: dict[str, str]  # by name, the platform domain that includes it
-    aside: set[str]  # platform domains that are not counted
-
-
 class Channels:
-    def __init__(self, node: NodeRecording, load: Load, caveats: list[Caveat]) -> None:
+    """With no `load`, the node is a log that was imported alone, and nothing is modelled."""
+
+    def __init__(self, node: NodeRecording, load: Load | None, caveats: list[Caveat]) -> None:
         self._node = node
+        self._load = load
         self._caveats = caveats
         self.asked_pauses = _pauses(node, PAUSE_ASKED)
+        self._expected_s = (
+            node.duration_s - np.ptp(np.clip(self.asked_pauses, 0, node.duration_s), axis=1).sum()
+        )
         self.all = self._measured()
-        if not any(self._is_seen_cpu(channel) for channel in self.all):
+        self._aside = {one.domain.name for one in self.all if one.domain.shown_only}
+        self._choose_system()
+        if load and not any(covers_cpu(one.domain) for one in self._outer()):
             self._add_model(load)
-        self._nest_in_platform()
-        self.counted = [
-            channel
-            for channel in self.all
-            if channel.domain.inside is None and channel.domain.name not in self._aside
-        ]
-        for channel in list(self.all):
-            self._add_rest(channel)
+        self._nest()
+        self._counted_names = {
+            one.domain.name for one in self.all if not one.domain.inside
+        } - self._aside
+        for name in [one.domain.name for one in self.all]:
+            if name in self._counted_names:
+                self._settle(name)
+        self.counted = [one for one in self.all if one.domain.name in self._counted_names]
         self._note_limits()
 
     def parts(self, channel: Channel) -> list[Channel]:
         """What a counted domain is attributed as: inner sensors shape an outer one's split."""
-        if channel.domain.component != "platform":
+        inner = self._inside(channel)
+        if not any(one.method == "difference" for one in inner):
             return [channel]
-        return self._inside(channel) or [channel]
+        parts = [part for one in inner for part in self.parts(one)]
+        is_whole = channel.domain.component in ("system", "platform")
+        is_mixed = len({part.domain.component == "gpu" for part in parts}) > 1
+        fits = sum(one.series.total_j for one in inner) <= channel.series.total_j * (1 + 1e-9)
+        return parts if fits and (is_whole or is_mixed) else [channel]
 
     def _inside(self, outer: Channel) -> list[Channel]:
         return [channel for channel in self.all if channel.domain.inside == outer.domain.name]
 
-    @staticmethod
-    def _is_seen_cpu(channel: Channel) -> bool:
-        return covers_cpu(channel.domain) and channel.series.total_seen_s > 0
+    def _outer(self) -> list[Outer]:
+        return [
+            Outer(one.domain, one.series.total_j, one.series.total_seen_s)
+            for one in self.all
+            if not one.domain.inside
+            and one.series.total_seen_s
+            and one.domain.name not in self._aside
+        ]
+
+    def _move(self, inside: Mapping[str, str | None]) -> None:
+        self.all = [
+            one._replace(
+                domain=one.domain._replace(inside=inside.get(one.domain.name, one.domain.inside))
+            )
+            for one in self.all
+        ]
+
+    def _change(self, name: str, series: Series) -> None:
+        self.all = [
+            one._replace(series=series) if one.domain.name == name else one for one in self.all
+        ]
 
     def _measured(self) -> list[Channel]:
         node = self._node
@@ -84,7 +115,10 @@ class Channels:
             mine = readings[readings["domain"] == index]
             times = node.seconds(mine["time"])
             series = integrate(domain, times, mine["value"], node.duration_s, suspends)
-            method = "counter" if domain.kind == "counter" else "integrated power"
+            if self._load and domain.resolution_s >= SLOW_S:
+                series = series.reaching(node.duration_s, _REACH_UPDATES * domain.resolution_s)
+                series = series.coarsened(domain.resolution_s)
+            method = _METHODS[domain.read_as or domain.kind]
             channel = Channel(
                 domain, index, series.within(node.duration_s, self.asked_pauses), method
             )
@@ -118,47 +152,80 @@ class Channels:
         # The model is of a whole machine but for its GPUs, so no other CPU-side sensor adds to it.
         self.all = [
             channel._replace(domain=channel.domain._replace(inside=MODELLED.name))
-            if channel.domain.component != "gpu" and not channel.domain.inside
+            if channel.domain.component != "gpu"
+            and not channel.domain.inside
+            and channel.domain.name not in self._aside
             else channel
             for channel in self.all
         ]
         self.all.insert(0, Channel(MODELLED, -1, series, "model of load"))
         self._caveats.extend(model_caveats(curve))
 
-    def _nest_in_platform(self) -> None:
-        nesting = nest_in_platform(
-            [
-                Outer(one.domain, one.series.total_j, one.series.total_seen_s)
-                for one in self.all
-                if not one.domain.inside and one.series.total_seen_s
-            ]
-        )
-        self._aside = nesting.aside
-        self.all = [
-            one._replace(domain=one.domain._replace(inside=nesting.inside[one.domain.name]))
-            if one.domain.name in nesting.inside
-            else one
+    def _choose_system(self) -> None:
+        """Sets all but one whole-system meter aside, and frees what they were said to hold."""
+        loose = {
+            one.domain.name
             for one in self.all
-        ]
+            if one.domain.component == "system"
+            or (one.domain.component == "platform" and not one.series.total_seen_s)
+        }
+        self._move({one.domain.name: None for one in self.all if one.domain.inside in loose})
+        chosen, objections = choose_system(self._outer(), self._expected_s if self._load else 0.0)
+        for name, objection in objections.items():
+            self._caveats.append(Caveat("system_uncounted", f"{name} is not counted: {objection}."))
+        self._aside |= {one.domain.name for one in self.all if one.domain.component == "system"} - {
+            chosen
+        }
 
-    def _add_rest(self, outer: Channel) -> None:
-        inner = [one for one in self._inside(outer) if one.series.total_seen_s]
-        if not inner or outer.domain.origin != "measured":
+    def _nest(self) -> None:
+        nesting = nest_in_platform(self._outer())
+        self._aside |= nesting.aside
+        self._move(nesting.inside)
+
+    def _named(self, name: str) -> Channel:
+        return next(one for one in self.all if one.domain.name == name)
+
+    def _settle(self, name: str) -> None:
+        """Makes a domain, and each level within it, the sum of its inner domains and a rest."""
+        outer = self._named(name)
+        is_whole = outer.domain.component in ("system", "platform")
+        has_gaps = outer.series.total_seen_s < self._node.duration_s * (1 - 1e-9)
+        for one in self._inside(outer):
+            if is_whole and has_gaps and outer.series.total_seen_s:
+                self._change(one.domain.name, one.series.only_while(outer.series))
+            self._settle(one.domain.name)
+        inner = [one.series for one in self._inside(outer) if one.series.total_seen_s]
+        if outer.domain.origin != "measured":
             return
-        times = outer.series.times
-        joules = outer.series.joules - sum(np.interp(times, *one.series[:2]) for one in inner)
-        series = Series(times, never_falling(joules), outer.series.seen_s)
-        is_package = outer.domain.name.startswith("package")
-        name = outer.domain.name.replace("package", "rest") if is_package else "rest"
+        series = outer.series
+        is_slow = outer.domain.resolution_s >= SLOW_S
+        if self._load and is_slow and not has_gaps and outer.domain.component != "gpu":
+            series = without_lag(series, outer.domain.resolution_s, inner, self._load)
+            self._change(name, series)
+        if not inner:
+            return
+        rest = series._replace(joules=never_falling(series.joules - _sum_at(series.times, inner)))
+        self._add_rest(outer, rest)
+        times = distinct(np.concatenate([one.times for one in (rest, *inner)]))
+        joules = _sum_at(times, [rest, *inner])
+        if self._load and is_slow and joules[-1] <= series.total_j * (1 + 1e-9):
+            self._change(name, Series(times, joules, np.interp(times, series.times, series.seen_s)))
+
+    def _add_rest(self, outer: Channel, series: Series) -> None:
+        name = outer.domain.name
+        name = name.replace("package", "rest") if name.startswith("package") else "rest"
+        is_outermost = outer.domain.name in self._counted_names
+        taken = any(one.domain.name == name for one in self.all)
+        if taken or (name == "rest" and not is_outermost):
+            name = f"rest of {outer.domain.name}"
         domain = outer.domain._replace(name=name, inside=outer.domain.name)
+        if domain.component == "system":
+            domain = domain._replace(component="other")
         after = max(i for i, one in enumerate(self.all) if one.domain.inside == outer.domain.name)
         self.all.insert(after + 1, Channel(domain, -1, series, "difference"))
 
     def _note_limits(self) -> None:
-        node = self._node
-        expected_s = (
-            node.duration_s - np.ptp(np.clip(self.asked_pauses, 0, node.duration_s), axis=1).sum()
-        )
+        node, expected_s = self._node, self._expected_s
         self._caveats.extend(missing_caveats(node.facts))
         for channel in self.all:
             name, seen_s = channel.domain.name, channel.series.total_seen_s
@@ -174,6 +241,8 @@ class Channels:
                     f"{duration(expected_s)}; the total covers only the time that it was."
                 )
                 self._caveats.append(Caveat("gap", message))
+        if not self._load:
+            return
         resolution_s = max(
             (one.domain.resolution_s for one in self.counted if one.number >= 0), default=0
         )
@@ -183,33 +252,6 @@ class Channels:
                 f"{duration(resolution_s)}, so the figures are rough. Repeat the work."
             )
             self._caveats.append(Caveat("short_run", message))
-
-
-def covers_cpu(domain: Domain) -> bool:
-    return domain.component in ("cpu", "platform") and not domain.inside
-
-
-def nest_in_platform(outer: list[Outer]) -> Nesting:
-    """What psys covers varies by machine, so it sets the total only where it can be trusted to
-    hold everything else. It is never added to the rest."""
-    platforms = [one for one in outer if one.domain.component == "platform"]
-    others = [one for one in outer if one.domain.component != "platform"]
-    if not platforms:
-        return Nesting({}, set())
-    platform = platforms[0]
-    if not any(one.domain.component == "cpu" for one in others):
-        inner = [one for one in others if one.domain.component != "gpu"]
-    elif (
-        len(platforms) == 1
-        and all(one.domain.component != "gpu" for one in others)
-        and platform.joules >= sum(one.joules for one in others)
-        and platform.seen_s >= 0.99 * max(one.seen_s for one in others)
-    ):
-        inner = others
-    else:
-        return Nesting({}, {one.domain.name for one in platforms})
-    inside = {one.domain.name: platform.domain.name for one in inner}
-    return Nesting(inside, {one.domain.name for one in platforms[1:]})
 
 
 def model_caveats(curve: PowerCurve) -> list[Caveat]:
@@ -240,6 +282,10 @@ def curve_watts(curve: PowerCurve, busy_share: Floats) -> Floats:
 def modelled_watts(node: NodeRecording, load: Load) -> Floats:
     """The no-sensor model's power in each of the load's intervals."""
     return curve_watts(node.curve, (load.program_cpus + load.others_cpus) / load.cpus)
+
+
+def _sum_at(times: Floats, series: list[Series]) -> Floats:
+    return np.asarray(sum(np.interp(times, one.times, one.joules) for one in series))
 
 
 def never_falling(cumulative: Floats) -> Floats:

@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wattline.core.arrays import Flags, Floats, distinct, quantile, running_total
-from wattline.core.domain import Domain
+from wattline.core.arrays import Flags, Floats, distinct, quantile, ratio, running_total
+from wattline.core.domain import Domain, Kind
 
 # No package, memory bank or GPU draws this much, so such a step is a reset or a misreading.
-_IMPOSSIBLE_W = {"platform": 50_000.0}
+_IMPOSSIBLE_W = {"platform": 50_000.0, "system": 500_000.0, "other": 500_000.0}
 _IMPOSSIBLE_PART_W = 5_000.0
 _UPDATE_SLACK_S = 0.2
 _LONGEST_HOLD_S = 0.25
 _FROZEN_S = 1.0
+_SILENT_UPDATES = 10
 
 
 class Series(NamedTuple):
@@ -54,6 +55,50 @@ class Series(NamedTuple):
         joules, seen_s = self.steps(times)
         return Series(times, running_total(joules * kept), running_total(seen_s * kept))
 
+    def only_while(self, other: "Series") -> "Series":
+        """Without what fell into the other's gaps."""
+        times = distinct(np.concatenate((self.times, other.times)))
+        kept = other.steps(times)[1] > np.diff(times) / 2
+        joules, seen_s = self.steps(times)
+        return Series(times, running_total(joules * kept), running_total(seen_s * kept))
+
+    def reaching(self, duration_s: float, reach_s: float) -> "Series":
+        """The first and last power, held to the run's ends where those are within reach."""
+        if len(self.times) < 2 or self.times[0] >= duration_s or self.times[-1] <= 0:
+            return self
+        before_s, after_s = (
+            short_s if 0 < short_s <= reach_s else 0.0
+            for short_s in (self.times[0], duration_s - self.times[-1])
+        )
+        times = np.concatenate(([self.times[0] - before_s], self.times, [self.times[-1] + after_s]))
+
+        def held(cumulative: Floats) -> Floats:
+            steps = np.diff(cumulative)
+            first, last = ratio(steps, np.diff(self.times))[[0, -1]]
+            return running_total(np.concatenate(([first * before_s], steps, [last * after_s])))
+
+        return Series(times, held(self.joules), held(self.seen_s))
+
+    def coarsened(self, step_s: float) -> "Series":
+        """With about one time in each `step_s`, but for those that bound a gap."""
+        if len(self.times) < 3 or quantile(np.diff(self.times), 0.5) > step_s / 2:
+            return self
+        seen = np.diff(self.seen_s) > 0
+        inner = (np.diff(self.times // step_s)[:-1] > 0) | (seen[1:] != seen[:-1])
+        kept = np.concatenate(([True], inner, [True]))
+        return Series(self.times[kept], self.joules[kept], self.seen_s[kept])
+
+
+def step_joules(kind: Kind, seconds: Floats, values: Floats) -> Floats:
+    """The energy between successive readings, which are `seconds` apart."""
+    if kind == "counter":
+        return np.diff(values)
+    if kind == "steps":
+        return values[1:]
+    if kind == "power":
+        return (values[1:] + values[:-1]) / 2 * seconds
+    return (values[1:] if kind == "mean" else values[:-1]) * seconds
+
 
 def overlaps(edges: Floats, spans: Floats) -> Flags:
     """For each step between edges, whether it overlaps one of the (start, end) rows."""
@@ -66,14 +111,20 @@ def integrate(
     domain: Domain, times: Floats, values: Floats, duration_s: float, suspends: Floats
 ) -> Series:
     """Raw readings as cumulative joules. What cannot be known becomes a gap."""
-    valid = np.isfinite(values) & (values >= 0)
-    times, values = times[valid], values[valid]
+    if domain.kind in ("counter", "power", "mean"):  # for the others, a failed reading is a gap
+        valid = np.isfinite(values) & (values >= 0)
+        times, values = times[valid], values[valid]
     if len(times) < 2:
         return Series(np.zeros(1), np.zeros(1), np.zeros(1))
-    if domain.kind == "power":
-        joules = (values[1:] + values[:-1]) / 2 * domain.scale * np.diff(times)
-        unbroken = np.diff(times) <= max(10 * domain.resolution_s, _FROZEN_S)
-        return Series.of_steps(times, joules, unbroken & ~overlaps(times, suspends))
+    if domain.kind != "counter":
+        seconds = np.diff(times)
+        joules = step_joules(domain.kind, seconds, values) * domain.scale
+        seen = np.isfinite(joules) & ~overlaps(times, suspends)
+        if domain.kind in ("power", "mean"):
+            seen &= seconds <= max(_SILENT_UPDATES * domain.resolution_s, _FROZEN_S)
+        if domain.kind != "steps":  # a log's noise around zero must be left to cancel out
+            seen &= joules >= 0
+        return Series.of_steps(times, joules, seen)
 
     kept = ~_misread(domain, times, values)
     times, values = times[kept], values[kept]
@@ -85,9 +136,13 @@ def integrate(
     # A part of a chip can be switched off, but a counter that freezes otherwise has failed.
     if domain.inside is None or not len(moved):
         last_move = moved[-1] + 1 if len(moved) else 0
-        if not len(moved) or times[-1] - times[last_move] > _FROZEN_S + domain.resolution_s:
+        if not len(moved) or times[-1] - times[last_move] > _frozen_s(domain) + domain.resolution_s:
             seen[last_move:] = False
     return Series.of_steps(times, joules, seen)
+
+
+def _frozen_s(domain: Domain) -> float:
+    return max(_FROZEN_S, 3 * domain.resolution_s)
 
 
 def _rise_j(domain: Domain, before: Floats, after: Floats) -> Floats:
@@ -135,7 +190,7 @@ def _counter_steps(domain: Domain, times: Floats, values: Floats) -> tuple[Float
     moved_at = np.maximum.accumulate(np.where(np.append(True, joules != 0), times, times[0]))
     seen = _possible(domain, joules, times[1:] - moved_at[:-1])
     joules = np.where(seen, joules, 0.0)
-    brief = seen & (seconds < _FROZEN_S)
+    brief = seen & (seconds < _frozen_s(domain))
     if domain.wrap and seconds[brief].sum() > 0:
         # Two readings cannot show a second wrap, so a silence long enough for one is a gap.
         usual_w = joules[brief].sum() / seconds[brief].sum()
