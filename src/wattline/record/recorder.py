@@ -133,9 +133,7 @@ class Recorder:
     def _start(self, launch: Launch) -> None:
         self._tree.exclude_existing()
         self._tree.adopted = launch.adopted
-        additions = self._stacks.environment(launch.environment) if self._stacks else {}
-        if self._marks:
-            additions[VARIABLE] = self._marks.folder
+        additions = {VARIABLE: self._marks.folder} if self._marks else {}
         self._usage.reaped_cpu_s = lambda: launch.reaped_cpu_s
         self._open_perf([])
         self._begin()

@@ -1,7 +1,5 @@
 """Everything that `profile` adds to `run`: stack samplers, symbols and source text."""
 
-from collections.abc import Mapping
-
 from wattline.record.cpython.sampler import PERIOD_S, PythonSampler
 from wattline.record.journal import Journal
 from wattline.record.managed.tracer import Tracer
@@ -21,10 +19,6 @@ class Stacks:
         self._python = PythonSampler(journal, tree)
         self.native = NativeSampler(journal, self._modules, self._python)
         self._tracer = Tracer(journal, tree, self.native)
-
-    def environment(self, given: Mapping[str, str]) -> dict[str, str]:
-        """Variables that a program about to be launched needs, for its runtime to be sampled."""
-        return {}
 
     def attach(self) -> None:
         for pid in self._tree.members:
