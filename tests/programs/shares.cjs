@@ -1,4 +1,4 @@
-// Spends 3 parts of its CPU time in hot() and 1 in warm(). usage: WORK SECONDS [STATUS | SIGNAL]
+// Spends 3 parts of its CPU time in hot() and 1 in warm(). usage: WORK SECONDS [STATUS]
 const { execFileSync } = require("child_process");
 const { Worker, isMainThread, workerData } = require("worker_threads");
 
@@ -45,5 +45,5 @@ if (work === "family") {
   const step = { shares: both, litter, parse, calls: () => fib(25) }[work];
   for (let x = 1, end = Date.now() + 1000 * seconds; Date.now() < end; ) x = step(x);
   console.error("done");
-  if (ending) isNaN(ending) ? process.kill(process.pid, ending) : process.exit(Number(ending));
+  if (ending) process.exit(Number(ending));
 }

@@ -38,7 +38,7 @@ _JIT_THREAD = re.compile(rb"(C1|C2|JVMCI(-native)?) Comp|Sweeper thread")
 
 # x86-64: `sub rsp, N` makes a frame; `add rsp, N; pop rbp`, a safepoint poll and `ret` undo it.
 _MAKES_FRAME = re.compile(rb"\x48(\x83\xec.|\x81\xec..\0\0)", re.DOTALL)
-_PUSH, _POP = b"\x55", b"\x5d"
+_PUSH, _POP, _RETURN = b"\x55", b"\x5d", b"\xc3"
 _POLL_BYTES = 13
 
 _DETAIL = "DebugNonSafepoints"
@@ -128,10 +128,14 @@ class HotSpot(Engine):
         # The interpreter keeps its position in a register, and stores it only before a call.
         positions = [*snapshot.registers] if leaf else []
         positions += [snapshot.word(frame + slot) for slot in _BYTECODE_SLOTS]
+        index = METHOD_ENTRY
         for position in positions:
             if position in method.bytecodes:
-                return self._locate(*method.at(position - method.bytecodes.start))
-        return self._locate(*method.at(METHOD_ENTRY))
+                index = position - method.bytecodes.start
+                break
+        if index not in method.locations:
+            method.locations[index] = self._locate(*method.at(index))
+        return method.locations[index]
 
     def _load_place(self, address: int) -> tuple[tuple[Blob, int, Rule], Witness]:
         blob = self._code.blob_at(address)
@@ -147,7 +151,7 @@ class HotSpot(Engine):
             done = self.memory.read(blob.start, address - blob.start)
             if not _MAKES_FRAME.search(done):
                 rule = HALF_FRAME if done.endswith(_PUSH) else FRAMELESS
-        elif blob.frame_bytes:
+        elif 16 <= blob.frame_bytes < 2**31:
             size = blob.frame_bytes - 16
             add = b"\x83\xc4%c" % size if size < 128 else b"\x81\xc4" + size.to_bytes(4, "little")
             ending = b"\x48" + add + _POP
@@ -155,7 +159,7 @@ class HotSpot(Engine):
             code = self.memory.read(address - lead, lead + 1)
             if code.endswith(ending):
                 rule = HALF_FRAME
-            elif ending in code and b"\xc3" not in code[:-1].rpartition(ending)[2][-1:]:
+            elif ending in code and _RETURN not in code[:-1].rpartition(ending)[2]:
                 rule = FRAMELESS
         return rule, blob.witness
 

@@ -66,6 +66,7 @@ class Method(NamedTuple):
     frame: Frame | None  # None for glue
     bytecodes: range  # their addresses
     lines: list[tuple[int, int]]
+    locations: dict[int, int]  # by bytecode index, as they are met
 
     def at(self, index: int) -> tuple[Frame, ...]:
         """The frame to show at a bytecode, if any. Before the first comes the method's entry."""
@@ -114,7 +115,7 @@ class Methods:
             frame = Frame(short_name(class_name, name), file, None, first_line, module)
         # A class loaded in place of an unloaded one may have the same shape, but not name.
         witness = Witness(memory, holder + self._structs["Klass._name"], 8)
-        return Method(frame, bytecodes, lines), witness
+        return Method(frame, bytecodes, lines, {}), witness
 
     def _source_file(self, pool: int, holder: int, package: str) -> str | None:
         field = "._source_file_name_index"

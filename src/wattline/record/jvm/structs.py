@@ -32,8 +32,8 @@ class Structs:
             name = f"{_SAME_AS.get(text(owner), text(owner))}.{text(field)}"
             self._places[name] = address or offset
             self._widths[name] = _INTEGER_BYTES.get(text(kind), 8) if kind else 8
-        for name, size in self._table("Type", "TypeName", "Size"):
-            self._places[_SAME_AS.get(text(name), text(name))] = size
+        for kind, size in self._table("Type", "TypeName", "Size"):
+            self._places[_SAME_AS.get(text(kind), text(kind))] = size
 
     def __contains__(self, field: str) -> bool:
         return field in self._places

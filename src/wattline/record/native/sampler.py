@@ -35,7 +35,7 @@ class NativeSampler:
         self._arch = this_arch()
         self._registers = struct.Struct(f"<{self._arch.perf_registers.bit_count()}QQ")
         self._spaces: dict[int, AddressSpace] = {}
-        self._skipped: dict[int, int] = {}
+        self._skipped: dict[int, tuple[int, int]] = {}
         self._keep_one_in = 1
         self._cost_ns = 0.0
         self._unwound = self._cut_short = 0
@@ -87,10 +87,13 @@ class NativeSampler:
         pid, tid, abi = _START.unpack_from(body)
         if self.is_python_thread(tid) or abi != _ABI_64:
             return
-        periods = self._skipped[tid] = self._skipped.get(tid, 0) + 1
-        if periods < self._keep_one_in:
+        skipped, last_periods = self._skipped.get(tid, (0, 1))
+        periods = skipped + 1
+        # A sudden long step between a thread's samples would be taken for a lost sample.
+        if periods < min(self._keep_one_in, 2 * last_periods):
+            self._skipped[tid] = periods, last_periods
             return
-        self._skipped[tid] = 0
+        self._skipped[tid] = 0, periods
         before = time.thread_time_ns()
         *registers, reserved = self._registers.unpack_from(body, _START.size)
         start = _START.size + self._registers.size

@@ -12,7 +12,7 @@ from wattline.core.frame import Frame
 from wattline.record.managed.memory import Memo, Unreadable, Witness
 from wattline.record.node.heap import Heap, is_reference, small
 
-_LINE_END = re.compile(r"\n|\r(?!\n)")
+_LINE_END = re.compile(r"\n")
 # scope-info.tq: from this many on, a scope's variable names are in one table instead of a list.
 _MOST_LISTED_NAMES = 75
 _HEADER_WITHOUT_POSITIONS = 3
@@ -32,12 +32,10 @@ class Script(NamedTuple):
 class Function(NamedTuple):
     frame: Frame | None  # None for one that is built into V8
     script: Script
+    locations: dict[int | None, int]  # by position, as they are met
 
     def at(self, position: int | None) -> tuple[Frame, ...]:
         return (self.frame._replace(line=self.script.line_of(position)),) if self.frame else ()
-
-
-_BUILT_IN = Function(None, Script(None, None))
 
 
 class Functions:
@@ -68,13 +66,13 @@ class Functions:
         witness = heap.witness(shared, self._name, self._script + 8 - self._name)
         owner = self._script_of(shared)
         if owner is None:
-            return _BUILT_IN, witness
+            return Function(None, Script(None, None), {}), witness
         script = self._scripts(owner)
         scope = heap.field(shared, self._name)
         compiled = heap.type_of(scope) == self._scope_type
         name, start = self._describe(scope) if compiled else (heap.name(scope), None)
         frame = Frame(name or "<anonymous>", script.file, None, script.line_of(start))
-        return Function(frame, script), witness
+        return Function(frame, script, {}), witness
 
     def _script_of(self, shared: int) -> int | None:
         heap = self._heap
@@ -106,7 +104,7 @@ class Functions:
         line_ends = None
         with suppress(Unreadable):
             text = heap.code_units(heap.field(script, self._source))
-            line_ends = array("I", (end.start() for end in _LINE_END.finditer(text)))
+            line_ends = array("I", map(re.Match.start, _LINE_END.finditer(text)))
         return Script(_path(heap.name(heap.field(script, self._file))), line_ends), witness
 
 

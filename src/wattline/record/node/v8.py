@@ -1,6 +1,5 @@
 """Explains the frames of a running Node. Every frame of V8's has a frame pointer."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from wattline.core.frame import Frame
@@ -17,7 +16,6 @@ from wattline.record.node.heap import Heap, is_reference, small
 from wattline.record.node.positions import NEWEST_KNOWN
 
 _WASM = Frame("(WebAssembly)")
-_FEW_SAMPLES = 25
 
 # x86-64: `push rbp; mov rbp, rsp` makes a frame, and `mov rsp, rbp; pop rbp` undoes it.
 _MAKES_FRAME, _UNDOES_FRAME = b"\x55\x48\x89\xe5", b"\x48\x8b\xe5\x5d"
@@ -51,29 +49,12 @@ class V8(Engine):
         self._places = Memo(self._load_place)
         self._leaf_rules = Memo(self._load_leaf_rule)
         self._bytecodes = Memo(self._load_bytecode)
-        self._lineless: set[int] = set()  # locations in the user's scripts
-        self._samples = self._lineless_samples = 0
-
-    def shown(self, sites: Sequence[Site]) -> list[int]:
-        locations = super().shown(sites)
-        self._samples += 1
-        self._lineless_samples += locations[-1] in self._lineless
-        return locations
-
-    def close(self) -> None:
         if self._heap.version > NEWEST_KNOWN:
             self._journal.caveat(
                 "node_lines_missing",
                 "This Node is newer than 26, so its functions have no lines, and the energy of "
                 "those that were inlined is their callers'.",
             )
-        elif self._lineless_samples > max(self._samples / 10, _FEW_SAMPLES):
-            self._journal.caveat(
-                "node_lines_missing",
-                "Some JavaScript has functions but no lines, since V8 works out lines only for "
-                "code that it optimises. For all: node --no-enable-lazy-source-positions",
-            )
-        super().close()
 
     def _explain(
         self, site: Site, address: int, frame: int, snapshot: Snapshot, leaf: bool
@@ -140,10 +121,9 @@ class V8(Engine):
                 bytecode = self._bytecodes(snapshot.word(frame + self._bytecode_slot))
                 if offset < bytecode.length:
                     position = bytecode.positions.at(max(offset, 0))[0]
-        location = self._locate(*function.at(position))
-        if position is None and (function.script.file or "").startswith("/"):
-            self._lineless.add(location)
-        return location
+        if position not in function.locations:
+            function.locations[position] = self._locate(*function.at(position))
+        return function.locations[position]
 
     def _shared_of(self, frame: int, snapshot: Snapshot) -> int:
         return self._heap.field(snapshot.word(frame + self._function_slot), self._shared)
