@@ -3,11 +3,10 @@
 usage: python benchmarks/export.py [SAMPLES]
 """
 
-import os
+import re
 import sys
 import tempfile
 import time
-import tracemalloc
 from pathlib import Path
 
 import harness  # noqa: F401 (puts tests/support on the path)
@@ -15,6 +14,7 @@ import numpy as np
 from support.synthetic import PID, Script
 
 import wattline
+from wattline.core import schema
 from wattline.core.frame import Frame
 from wattline.views.export import export
 
@@ -35,11 +35,14 @@ def simulated_hour(sample_count):
     """A hard case: stacks are 5 to 30 deep, and each sample's is unrelated to the one before."""
     random = np.random.default_rng(0)
     script = Script(DURATION_S, cpus=2 * THREADS)
-    frames = [Frame(f"function_{n}", f"module_{n % 50}.py", n + 1, n) for n in range(FUNCTIONS)]
-    stacks = [
-        script.stack("main", *(frames[n] for n in random.integers(FUNCTIONS, size=depth)))
-        for depth in random.integers(4, 30, STACKS)
-    ]
+    for n in range(FUNCTIONS):
+        script.stack(Frame(f"function_{n}", f"module_{n % 50}.py", n + 1, n))
+    # Each stack is a chain of its own below the first function.
+    depths = random.integers(4, 30, STACKS)
+    stacks = FUNCTIONS + np.cumsum(depths) - 1
+    parent = FUNCTIONS - 1 + np.arange(depths.sum())
+    parent[np.cumsum(depths) - depths] = 0
+    script.add(schema.STACKS, parent=parent, location=random.integers(FUNCTIONS, size=len(parent)))
     period_s = DURATION_S * THREADS / sample_count
     times = np.arange(period_s / 2, DURATION_S, period_s)
     for tid in range(PID, PID + THREADS):
@@ -52,30 +55,32 @@ def simulated_hour(sample_count):
     return script.recording()
 
 
-def cpu_s(function, *arguments, **options):
+def measure(name, function, *arguments, **options):
+    """Prints the CPU time, and the whole process's peak memory meanwhile."""
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     began = time.process_time()
     result = function(*arguments, **options)
-    return time.process_time() - began, result
+    seconds = time.process_time() - began
+    peak_kb = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    print(f"  {name:22} {seconds:5.1f} s of CPU, peak {peak_kb / 1e3:4.0f} MB", end="")
+    return result
 
 
 def main():
     sample_count = int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000
+    print(f"{sample_count:,} samples; each export follows the one load:")
     with tempfile.TemporaryDirectory() as folder:
-        simulated_hour(sample_count).save(recording := Path(folder, "hour.wattline"))
-        seconds, profile = cpu_s(wattline.load, recording)
-        print(f"{sample_count:,} samples; loading takes {seconds:.1f} s of CPU, and then:")
+        simulated_hour(sample_count).save(path := Path(folder, "hour.wattline"))
+        profile = measure("load", wattline.load, path)
+        print_size(path)
         for ending, by in EXPORTS:
             path = Path(folder, f"hour.{ending}")
-            seconds, result = cpu_s(export, profile, path, by=by)
-            tracemalloc.start()  # in a second pass, since it slows every allocation
-            export(profile, path, by=by)
-            peak_mb = tracemalloc.get_traced_memory()[1] / 1e6
-            tracemalloc.stop()
-            print(
-                f"  {seconds:5.1f} s  {peak_mb:4.0f} MB of memory  "
-                f"{os.path.getsize(path) / 1e6:6.1f} MB file  {result['format']} {by or ''}",
-                flush=True,
-            )
+            measure(f"{ending} {by or ''}", export, profile, path, by=by)
+            print_size(path)
+
+
+def print_size(path):
+    print(f", file {path.stat().st_size / 1e6:5.1f} MB", flush=True)
 
 
 if __name__ == "__main__":

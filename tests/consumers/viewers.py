@@ -12,10 +12,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from support.commands import wait_for
 
 _NPM = Path(__file__).parent / "node_modules"
 _SITE = "http://localhost"
-_PATIENCE_MS = 90_000
+_PATIENCE_MS = 100_000
 
 
 def _installed(path):
@@ -61,15 +62,23 @@ def firefox_profiler(path):
         environment = {"PROFILER_CLI_SESSION_DIR": sessions, "PROFILER_CLI_NO_SYMBOLICATE": "1"}
 
         def command(*words):
-            done = subprocess.run(
-                ["node", program, *words], capture_output=True, env=os.environ | environment
+            line = ["node", program, *words, "--session", "test"]
+            return subprocess.run(
+                line, capture_output=True, text=True, env=os.environ | environment
             )
-            assert done.returncode == 0, done.stdout + done.stderr
-            return done.stdout
 
-        command("load", path)
+        def ask(*words):
+            done = command(*words, "--json")
+            assert done.returncode == 0, done.stdout + done.stderr
+            return json.loads(done.stdout)
+
+        loaded = command("load", path)
         try:
-            yield lambda *words: json.loads(command(*words, "--json"))
+            if loaded.returncode:
+                # `load` waits only half a second for its daemon, which starts all the same.
+                assert "did not become ready" in loaded.stdout + loaded.stderr
+                wait_for(lambda: command("profile", "info").returncode == 0, seconds=60)
+            yield ask
         finally:
             command("stop")
 
@@ -121,12 +130,11 @@ def speedscope(browser, path):
 def speedscope_table(page):
     """Each function's own and inclusive amount, as printed."""
     rows = page.eval_on_selector_all(
-        "tr", "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+        "tr:has(td + td)", "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
     )
     return {
         name: tuple(float(cell.split()[0].replace(",", "")) for cell in (own, inclusive))
         for inclusive, own, name in rows
-        if inclusive[0].isdigit()
     }
 
 
@@ -147,7 +155,8 @@ def perfetto(browser, path):
     with _page(browser, perfetto_folder(), files | {"localtrace": path}) as page:
         page.goto(_SITE)
         page.wait_for_function(
-            "() => window.app?.trace && !app.isLoadingTrace || /Oops/.test(document.body.innerText)",
+            """() => window.app?.trace && !app.isLoadingTrace
+                || /Oops/.test(document.body.innerText)""",
             polling=100,
         )
         assert "Oops" not in page.inner_text("body")

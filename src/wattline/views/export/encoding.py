@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from wattline.views.text import printable
 
 BATCH = 20_000
-_ENCODER = json.JSONEncoder(allow_nan=False, separators=(",", ":"))
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
 class Strings(dict[str, int]):
