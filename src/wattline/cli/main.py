@@ -18,6 +18,8 @@ _VERBS = {
     "show": "print a recording's tables",
     "report": "write one offline HTML page to explore a recording",
     "export": "convert a recording for another viewer, or into a table",
+    "tune": "search a command's parameters for the least energy",
+    "flags": "search a compiler's flags for the least energy",
     "mark": "begin or end a region from a shell script",
     "include": "print the folder of the C, Fortran and Java clients for regions",
     "top": "watch live watts per process and container",
