@@ -58,13 +58,15 @@ def function_starts(binary):
 def by_perf(command):
     record = ["perf", "record", "-q", "-e", "task-clock:u", "-F", "499", "--", *command]
     subprocess.run(record, stdout=subprocess.DEVNULL, check=True)
-    listing = ["perf", "report", "-qv", "--stdio", "--fields", "sample,dso,sym"]
+    listing = ["perf", "report", "-q", "--stdio", "--fields", "sample,dso,sym"]
     text = subprocess.run(listing, capture_output=True, text=True).stdout
+    mapped = subprocess.run(["perf", "buildid-list"], capture_output=True, text=True).stdout
+    paths = {Path(path).name: path for path in re.findall(r"/\S+", mapped)}
     shares = Counter()
-    for count, binary, name in re.findall(r"(\d+) +(\S+) +0x\w+ +\S +\[\.\] (.*\S)", text):
-        if name.startswith("0x") and (found := function_starts(binary))[0]:
+    for count, binary, name in re.findall(r"(\d+) +(\S+) +\[\.\] (.*\S)", text):
+        if name.startswith("0x") and (found := function_starts(paths.get(binary, "")))[0]:
             start = found[0][bisect_right(found[0], int(name, 16) + found[1]) - 1]
-            name = f"{Path(binary).name}+{start:#x}"
+            name = f"{binary}+{start:#x}"
         shares[plain(name, python=False)] += int(count)
     return shares
 

@@ -11,7 +11,7 @@ from wattline.core.schema import METER_NAME, USAGE
 # /proc counts in hundredths of a second, which is noise over any shorter time than this.
 _SMOOTHING_S = 0.3
 _TICK_S = 0.01
-_UNSEEN = "(short-lived processes)"
+_UNSEEN = "(unseen processes)"
 _LONGEST_EXIT_S = 0.002
 
 

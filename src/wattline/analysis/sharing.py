@@ -14,7 +14,7 @@ from wattline.core.arrays import Floats, ratio, running_total
 _SPILL = 0.1
 # Energy far beyond what the work in an interval could draw stays unattributed.
 _MOST_TIMES_USUAL = 10.0
-_MOST_W_PER_CPU = 500.0
+MOST_W_PER_CPU = 500.0
 
 
 class Shares(NamedTuple):
@@ -44,8 +44,8 @@ def share_out(
     claims = spread(program + others)
     price = ratio(joules, claims)
     if claims.sum() > 0:
-        usual = np.average(np.minimum(price, _MOST_W_PER_CPU), weights=claims)
-        price = np.minimum(price, min(_MOST_TIMES_USUAL * usual, _MOST_W_PER_CPU))
+        usual = np.average(np.minimum(price, MOST_W_PER_CPU), weights=claims)
+        price = np.minimum(price, min(_MOST_TIMES_USUAL * usual, MOST_W_PER_CPU))
     program_share = np.minimum(ratio(price * spread(program), joules), 1.0)
     others_share = np.minimum(ratio(price * spread(others), joules), 1.0 - program_share)
     segment_j = weighted * mean_over(segments.start, segments.end, edges, spread(price))

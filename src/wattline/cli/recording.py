@@ -16,11 +16,23 @@ if TYPE_CHECKING:
     from wattline.record.recorder import Outcome
 
 
+def add_meter_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--meter",
+        action="append",
+        default=[],
+        metavar="SPEC",
+        help="also read this: a rig file, yokogawa-wt:RESOURCE, command:COMMAND, server:HOST, "
+        "redfish:URL, ipmi, and more in docs/meters.md; may be repeated (default: $WATTLINE_METER)",
+    )
+
+
 def add_recording_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", metavar="FILE", help="keep the recording in this file")
     add("--rate", type=float, default=DEFAULT_RATE_HZ, metavar="HZ", help="sensor reads a second")
     add("-q", "--quiet", action="store_true", help="print no summary")
+    add_meter_option(parser)
     add_view_options(parser)
     add("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="what to run")
 
@@ -77,6 +89,7 @@ def _report(outcome: "Outcome", arguments: argparse.Namespace) -> None:
                 profile.caveats += [Caveat("output", note) for note in notes]
                 notes = []
             with suppress(OSError):
+                print(file=sys.stderr)  # the program's last line may not have ended
                 print_profile(profile, arguments, sys.stderr)
         except WattlineError as error:
             notes.append(str(error))

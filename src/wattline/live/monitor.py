@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from wattline.analysis.domains import missing_caveats, model_caveats
+from wattline.analysis.sharing import MOST_W_PER_CPU
 from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
 from wattline.core.platform import require_recording
@@ -21,7 +22,6 @@ from wattline.sensors.sensor import Discovery, Sensor
 IDLE = Owner("idle", "(idle)")
 UNATTRIBUTED = Owner("unattributed", "(unattributed)")
 _SHORTEST_INTERVAL_S = 0.05
-_MOST_W_PER_CPU = 500.0
 
 
 class Charge(NamedTuple):
@@ -110,7 +110,7 @@ class Monitor:
                 users = self._users(draw, now)
                 charges.append(Charge(draw, above_j if users.process else 0.0, users))
             else:
-                charges.append(Charge(draw, min(above_j, _MOST_W_PER_CPU * busy_s), cpu_s))
+                charges.append(Charge(draw, min(above_j, MOST_W_PER_CPU * busy_s), cpu_s))
         suspended = any(one.suspends and one.suspends[-1][1] > began for one in self._readers)
         return Step(now - began, cpu_s, charges, suspended)
 

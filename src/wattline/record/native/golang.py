@@ -34,7 +34,7 @@ class GoSymbols:
                 return cls(table.data(), binary.section(".text")["sh_addr"], module)
         return None
 
-    def frames(self, address: int, function_start: int | None) -> list[Frame]:
+    def frames(self, address: int) -> list[Frame]:
         offset = address - self._text
         starts = self._index[::2]
         if not starts[0] <= offset < starts[-1]:

@@ -1,5 +1,6 @@
 """The executables and libraries that samples fall in, and the naming of their addresses."""
 
+import math
 import os
 import time
 from contextlib import suppress
@@ -11,14 +12,14 @@ from wattline.record.native.arch import this_arch
 from wattline.record.native.binary import MALFORMED, Binary
 from wattline.record.native.cfi import FOLLOW_FRAME_POINTER, Rule
 from wattline.record.native.golang import GoSymbols
-from wattline.record.native.symbols import Symbols
+from wattline.record.native.symbols import DebugSymbols, SymbolTable
 from wattline.record.procfs import Mapping
 
 # Reading more than this takes long enough to disturb a run, so it waits for the end.
 _LIGHT_DEBUG_BYTES = 2 * 2**20
-_LIGHT_SYMBOL_TABLE_BYTES = 2**20
+_LIGHT_SYMBOL_TABLE_BYTES = 2 * 2**20
 _NAMING_TURN_S = 0.02
-# The system's large debug files are read only for a library that does some of the work itself.
+# Large debug information is read only for a library that does some of the work itself.
 _WORTHWHILE_SHARE = 0.01
 _MOST_OPEN_MODULES = 200
 
@@ -39,10 +40,8 @@ class Module:
         self._sites: dict[int, Site] = {}
         self._function_starts: dict[int, int] = {}
         self._unnamed: list[int] = []
-        self._symbols: Symbols | GoSymbols | None = None
+        self._symbols: DebugSymbols | GoSymbols | SymbolTable | None = None
         self._debug: Binary | None = None
-        self._opened = False
-        self._provisional = False
 
     def site(self, address: int) -> Site:
         if address in self._sites:
@@ -64,20 +63,17 @@ class Module:
         return site
 
     def name_cheaply(self, deadline: float) -> None:
-        if self._unnamed and not self._opened:
-            self._open_light()
+        if self._unnamed and self._symbols is None:
+            self._open_symbols(_LIGHT_SYMBOL_TABLE_BYTES)
         while self._symbols and self._unnamed and time.monotonic() < deadline:
             self._name(self._unnamed.pop())
 
     def name_fully(self, all_samples: int) -> None:
-        if not self.binary or not self._sites:
-            return
-        if not self._opened:
-            self._open_light()
+        if self._unnamed and self._symbols is None:
+            self._open_symbols(math.inf)
         worthwhile = self._main or self.own_samples > _WORTHWHILE_SHARE * all_samples
-        source = self._debug if self._debug and worthwhile else self.binary
-        if self._provisional and source.unchanged and (source is self._debug or not self._symbols):
-            self._symbols = Symbols(source, self.name)
+        if self._debug and self._debug.unchanged and worthwhile:
+            self._symbols = DebugSymbols.of(self._debug, self.name) or self._symbols
             self._unnamed = list(self._sites)
         while self._unnamed:
             self._name(self._unnamed.pop())
@@ -89,38 +85,35 @@ class Module:
                 binary.file.close()
         self.binary = self._debug = None
 
-    def _open_light(self) -> None:
-        self._opened = True
+    def _open_symbols(self, largest_table_bytes: float) -> None:
+        """Large debug information is left in `_debug`, and a symbol table stands in for now."""
         binary = self.binary
         if binary is None or not binary.unchanged:
             return
         with suppress(*MALFORMED):
-            self._debug = None if binary.debug_bytes else binary.separate_debug_file()
-        if self._debug and _is_light(self._debug):
-            self._symbols = Symbols(self._debug, self.name)
-        elif not binary.debug_bytes and not self._debug and (go := GoSymbols.of(binary, self.name)):
-            self._symbols = go
-        else:
-            self._symbols = Symbols(binary, self.name) if _is_light(binary) else None
-            self._provisional = self._debug is not None or self._symbols is None
+            if self._debug is None:
+                self._debug = binary if binary.debug_bytes else binary.separate_debug_file()
+            if self._debug and self._debug.debug_bytes <= _LIGHT_DEBUG_BYTES:
+                self._symbols = DebugSymbols.of(self._debug, self.name)
+                if self._debug is not binary:
+                    self._debug.file.close()
+                self._debug = None
+            self._symbols = self._symbols or GoSymbols.of(binary, self.name)
+            table = (self._debug or binary).section(".symtab") or binary.section(".dynsym")
+            if self._symbols is None and (not table or table["sh_size"] <= largest_table_bytes):
+                self._symbols = SymbolTable(table, self.name)
 
     def _name(self, address: int) -> None:
         start = self._function_starts.get(address)
         frames = []
         with suppress(*MALFORMED):
-            frames = self._symbols.frames(address, start) if self._symbols else []
+            frames = self._symbols.frames(address) if self._symbols else []
         nameless = f"{self.name}+{start:#x}" if start else f"({self.name})"
         location = self._sites[address][0]
         self._journal.name_location(location, frames or [Frame(nameless, module=self.name)])
 
 
 _RULES: dict[Rule | None, Rule | None] = {}  # few are distinct, so sites share them
-
-
-def _is_light(binary: Binary) -> bool:
-    table = binary.section(".symtab", ".dynsym")
-    table_bytes = table["sh_size"] if table else 0
-    return binary.debug_bytes <= _LIGHT_DEBUG_BYTES and table_bytes <= _LIGHT_SYMBOL_TABLE_BYTES
 
 
 class Modules:

@@ -2,6 +2,9 @@
 
 import os
 import re
+import struct
+from bisect import bisect_left
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -12,41 +15,67 @@ from symbolic.exceptions import SymbolicError
 from wattline.core.frame import Frame
 from wattline.record.native.binary import Binary
 
+_SYMBOL = struct.Struct("<IB3xQQ")
+_FUNCTION_KINDS = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
 _NAME_ONLY = DemangleOptions.name_only()
 # Compilers name a function's specialised copies and split-off parts after it.
 _CLONE = re.compile(r"(\.(cold|(cold|constprop|isra|part|llvm|lto_priv)\.\d+))+$|\.abi0$|@.*")
+_GLIBC_INTERNAL = re.compile(r"^__GI_(__libc_)?")
 _DECORATION = re.compile(r"\[abi:\w+\]| const$")
 
 
 @lru_cache(maxsize=4096)
 def readable(symbol: str) -> str:
-    symbol = _CLONE.sub("", symbol) or symbol
+    symbol = _GLIBC_INTERNAL.sub("", _CLONE.sub("", symbol)) or symbol
     if symbol.startswith(("_Z", "_R")):
         return _DECORATION.sub("", demangle_symbol(symbol, _NAME_ONLY))
     return symbol
 
 
-class Symbols:
-    """From a binary's DWARF where it has some, and otherwise from its symbol tables."""
+class SymbolTable:
+    """Names alone. Decoded here in one pass, as pyelftools takes a second per 30,000 symbols."""
 
-    def __init__(self, binary: Binary, module: str) -> None:
-        self._base = binary.base
+    def __init__(self, section: Any, module: str) -> None:
         self._module = module
-        self._cache: Any = None
-        try:
-            archive = Archive.open(binary.handle)
-            self._cache = next(iter(archive.iter_objects())).make_symcache()
-        except (SymbolicError, StopIteration):
-            pass
+        self._names: bytes = section.stringtable.data() if section else b""
+        self._functions = sorted(
+            (address, size, name)
+            for name, kind, address, size in _SYMBOL.iter_unpack(section.data() if section else b"")
+            if kind & 15 in _FUNCTION_KINDS and address and size
+        )
 
-    def frames(self, address: int, function_start: int | None) -> list[Frame]:
+    def frames(self, address: int) -> list[Frame]:
+        after = bisect_left(self._functions, (address + 1,))
+        start, size, _ = self._functions[after - 1] if after else (0, 0, 0)
+        if address >= start + size:
+            return []
+        aliases = [
+            self._names[at : self._names.index(0, at)].decode(errors="replace")
+            for _, _, at in self._functions[bisect_left(self._functions, (start,)) : after]
+        ]
+        # Of `malloc` and `__libc_malloc`, the first is the one that people write.
+        plainest = min(aliases, key=lambda name: (name.count("_"), len(name)))
+        return [Frame(readable(plainest), module=self._module)]
+
+
+class DebugSymbols:
+    """Names, lines and inlined calls, from DWARF."""
+
+    def __init__(self, cache: Any, base: int, module: str) -> None:
+        self._cache, self._base, self._module = cache, base, module
+
+    @classmethod
+    def of(cls, binary: Binary, module: str) -> "DebugSymbols | None":
+        with suppress(SymbolicError):
+            for image in Archive.open(binary.handle).iter_objects():
+                return cls(image.make_symcache(), binary.base, module)
+        return None
+
+    def frames(self, address: int) -> list[Frame]:
         """The enclosing function first, then those inlined into it. Empty if unknown."""
-        found = self._cache.lookup(address - self._base)[::-1] if self._cache else []
+        found = self._cache.lookup(address - self._base)[::-1]
         if not found or not found[0].symbol:
             return []
-        entry = found[0].sym_addr
-        if not found[0].line and function_start and entry + self._base < function_start:
-            return []  # in a stripped binary, the nearest symbol belongs to another function
         frames = [
             Frame(
                 readable(place.symbol),
@@ -56,7 +85,7 @@ class Symbols:
             )
             for place in found
         ]
-        for start in self._cache.lookup(entry)[-1:]:
+        for start in self._cache.lookup(found[0].sym_addr)[-1:]:
             if (start.symbol, start.full_path) == (found[0].symbol, found[0].full_path):
                 frames[0] = frames[0]._replace(first_line=start.line or None)
         return frames
