@@ -1,0 +1,71 @@
+"""The package as users get it: the wheel, other platforms, and the manual's own examples."""
+
+import re
+import subprocess
+import sysconfig
+import zipfile
+from pathlib import Path
+
+import pytest
+from support.commands import PYTHON, assert_refused, wattline
+from support.synthetic import bursts
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ELSEWHERE = """
+import os, sys, numpy
+sys.platform = "darwin"
+for name in ("fcntl", "resource", "symbolic", "elftools", "pynvml"): sys.modules[name] = None
+for name in ("sysconf", "uname", "pread", "memfd_create"): delattr(os, name)
+from wattline.cli.main import main
+main()
+"""
+
+
+def test_the_wheel_holds_every_file_and_profiles_on_its_own(tmp_path):
+    pytest.importorskip("hatchling")
+    build = [PYTHON, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    for path in (ROOT / "src").rglob("*"):
+        if path.is_file() and "__pycache__" not in path.parts:
+            assert (tmp_path / "site" / path.relative_to(ROOT / "src")).exists(), path
+    # Without `site`, the editable install is out of reach.
+    search = f"{tmp_path}/site:{sysconfig.get_path('purelib')}:{sysconfig.get_path('platlib')}"
+    command = [PYTHON, "-Sm", "wattline", "profile", "--", PYTHON, ROOT / "examples/words.py"]
+    done = subprocess.run(command, env={"PYTHONPATH": search}, capture_output=True, text=True)
+    assert done.returncode == 0 and "if word not in seen:" in done.stderr
+
+
+def test_elsewhere_reading_works_and_recording_says_why_not(tmp_path):
+    def there(*arguments):
+        command = [PYTHON, "-c", ELSEWHERE, *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    bursts([5, 30], 0.05, duration_s=1)[0].recording().save(tmp_path / "r")
+    assert "f1" in there("show", "r").stdout
+    assert "darwin" in there("doctor").stdout
+    for arguments in (["report", "r", "-o", "r.html"], ["export", "r", "--format=csv", "-o", "c"]):
+        assert there(*arguments).stderr == ""
+    for arguments in (["run", "true"], ["calibrate"], ["top"], ["compare", "true", "false"]):
+        assert_refused(there(*arguments), "Linux", "darwin")
+
+
+def test_every_verb_has_help_with_an_example():
+    verbs = re.findall(r"^    (\w+) ", wattline("--help").stdout, re.MULTILINE)
+    assert {"run", "profile", "show", "doctor", "calibrate"} <= set(verbs)
+    for verb in verbs:
+        assert "example" in wattline(verb, "--help").stdout, verb
+
+
+@pytest.mark.parametrize("page", ["recording.md", "regions.md"])
+def test_the_manuals_python_runs(page, tmp_path):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    assert subprocess.check_output([PYTHON, "-c", code], cwd=tmp_path).split()[1] == b"modelled"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
