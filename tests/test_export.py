@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from consumers.checks import added_up, exported, ours
 from consumers.runs import SHAPES, profile_of, simulated, tangled
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.commands import PYTHON, assert_refused, measured, shown, wattline
 from support.synthetic import PID, Script
 
@@ -20,6 +22,7 @@ from wattline.core.results import Split
 from wattline.views.export import export
 from wattline.views.export.activity import activity
 from wattline.views.export.calls import FlameChart, shortest_to_fit
+from wattline.views.export.encoding import to_json
 from wattline.views.export.formats import FORMATS
 from wattline.views.export.labels import Lanes
 from wattline.views.export.stacks import Stacks
@@ -109,6 +112,13 @@ for format in {[*BASE_FORMATS, "parquet"]}:
 def test_every_export_names_its_origin(shape, format):
     profile = simulated(shape)
     assert profile.origin.encode() in as_bytes(profile, format)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.text('\\"u,é')))
+def test_json_reads_back_and_no_string_ends_in_two_backslashes(texts):
+    assert json.loads(to_json(texts)) == texts
+    assert not any(to_json(text).endswith(r'\\"') for text in texts)
 
 
 def test_gz_compresses(tmp_path):

@@ -1,6 +1,7 @@
 """Each export is opened in its real viewer, which must read back our figures."""
 
 import json
+import re
 
 import pytest
 from consumers import viewers
@@ -144,7 +145,9 @@ def test_perfetto_reads_back_power_calls_and_regions(shape, browser, tmp_path):
 
         def slices(argument, where):
             amount = f"extract_arg(arg_set_id, 'args.{argument}')"
-            return added_up(query(f"select name, {amount} from slice where {where}"))
+            rows = query(f"select name, {amount} from slice where {where}")
+            # Perfetto v52 leaves a backslash as JSON spells it.
+            return added_up((re.sub(r"\\\\|\\u005c", r"\\", name), one) for name, one in rows)
 
         assert not query("select name from stats where value > 0 and severity != 'info'")
         tracks = query(

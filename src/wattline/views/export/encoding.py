@@ -1,6 +1,7 @@
 """String tables, and JSON too large to hold in memory as Python objects."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple
 
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from wattline.views.text import printable
 
 BATCH = 20_000
+_ESCAPE = re.compile(r'\\(?:(\\)(?=")|.)')  # the group is a backslash that ends a string
+# Perfetto shows escapes as they are written, so other alphabets go out as UTF-8.
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
@@ -36,7 +39,7 @@ class Batches(NamedTuple):
 
 def to_json(value: Any) -> str:
     # Perfetto takes a string that ends in an escaped backslash for unfinished, and gives up.
-    return _ENCODER.encode(value).replace(r"\\", r"\u005c")
+    return _ESCAPE.sub(lambda found: r"\u005c" if found[1] else found[0], _ENCODER.encode(value))
 
 
 def batches_of(*columns: NDArray[Any]) -> Iterator[list[list[Any]]]:
