@@ -47,13 +47,13 @@ def test_elsewhere_reading_works_and_recording_says_why_not(tmp_path):
     assert "f1" in there("show", "r").stdout
     assert "darwin" in there("doctor").stdout
     for arguments in (["report", "r", "-o", "r.html"], ["export", "r", "--format=csv", "-o", "c"]):
-        assert there(*arguments).stderr == ""
+        assert there(*arguments).returncode == 0
     for arguments in (["run", "true"], ["calibrate"], ["top"], ["compare", "true", "false"]):
         assert_refused(there(*arguments), "Linux", "darwin")
 
 
 def test_every_verb_has_help_with_an_example():
-    verbs = re.findall(r"^    (\w+) ", wattline("--help").stdout, re.MULTILINE)
+    verbs = re.findall(r"^    (\w+)\s", wattline("--help").stdout, re.MULTILINE)
     assert {"run", "profile", "show", "doctor", "calibrate"} <= set(verbs)
     for verb in verbs:
         assert "example" in wattline(verb, "--help").stdout, verb

@@ -12,17 +12,24 @@ if TYPE_CHECKING:
     from wattline.core.errors import WattlineError as WattlineError
     from wattline.core.profile import Profile as Profile
     from wattline.core.recording import Recording as Recording
+    from wattline.live import serve as serve
+    from wattline.live import top as top
     from wattline.measurement import Measurement as Measurement
     from wattline.measurement import measure as measure
     from wattline.regions.region import pause as pause
     from wattline.regions.region import region as region
     from wattline.regions.region import resume as resume
+    from wattline.views.export import data_frame as data_frame
+    from wattline.views.export import export as export
+    from wattline.views.report import report as report
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "calibrate": "api",
+    "data_frame": "views.export",
     "doctor": "api",
+    "export": "views.export",
     "include_path": "api",
     "load": "api",
     "load_ipython_extension": "magic",
@@ -30,6 +37,9 @@ _HOMES = {
     "Measurement": "measurement",
     "pause": "regions.region",
     "region": "regions.region",
+    "report": "views.report",
+    "serve": "live",
+    "top": "live",
     "resume": "regions.region",
     "profile": "api",
     "run": "api",

@@ -50,7 +50,7 @@ class Script:
         rows = np.zeros(len(next(iter(columns.values()))), [(n, "<" + c) for n, c in table.columns])
         for name, values in columns.items():
             rows[name] = nanoseconds(values) if name in ("time", "start", "end") else values
-        self._tables[table.name] = self._tables.get(table.name, b"") + rows.tobytes()
+        self._tables.setdefault(table.name, bytearray()).extend(rows.tobytes())
 
     def task(self, tid, pid=None, name="worker", time=0.0, event=schema.TASK_START, parent=-1):
         self.lists["names"].append(name)

@@ -52,7 +52,7 @@ class CallTree:
 
     def inclusive(self, own: Floats, group_of_frame: Ints, count: int) -> Floats:
         """Each group's own amount plus its callees', with recursion counted once."""
-        first, size = self._preorder
+        first, size = self.preorder
         group = group_of_frame[self.frame]
         start = group * len(self) + first
         order = np.argsort(start)
@@ -61,7 +61,7 @@ class CallTree:
         return sums(group[outermost], self.subtree_sums(own)[outermost], count)
 
     @cached_property
-    def _preorder(self) -> tuple[Ints, Ints]:
+    def preorder(self) -> tuple[Ints, Ints]:
         """Each node's position in a depth-first walk, and how many positions its subtree takes."""
         size = self.subtree_sums(np.ones(len(self))).astype(np.int64)
         first = np.zeros(len(self), np.int64)

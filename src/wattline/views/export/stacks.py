@@ -145,7 +145,7 @@ def _merged(tree: CallTree, used: Ints) -> tuple[CallTree, Ints]:
         count += len(distinct)
         keys.append(distinct)
     parent, frame = np.divmod(np.concatenate(keys), width)
-    position = np.append(CallTree(tree.frames, frame, parent)._preorder[0], -1)
+    position = np.append(CallTree(tree.frames, frame, parent).preorder[0], -1)
     order = np.argsort(position[:-1])
     kept, frame = np.unique(frame[order], return_inverse=True)
     frames = [tree.frames[index] for index in kept]
