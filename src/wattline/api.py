@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from wattline.core.profile import Profile
 
 Path = str | os.PathLike[str]
+Meters = Path | Sequence[Path]  # specs, as for --meter
 DEFAULT_CALIBRATION_S = 3.0
 
 
@@ -29,13 +30,14 @@ def run(
     *,
     output: Path | None = None,
     rate_hz: float = DEFAULT_RATE_HZ,
+    meters: Meters = (),
     **popen_options: Any,
 ) -> "Profile":
     """Runs a command and measures it with its descendants.
 
     Other keywords, such as `cwd`, `env` and `stdout`, go to `subprocess.Popen`.
     """
-    return _record(Settings(output, rate_hz=rate_hz), command, popen_options)
+    return _record(Settings(output, rate_hz=rate_hz, meters=_specs(meters)), command, popen_options)
 
 
 def profile(
@@ -46,36 +48,41 @@ def profile(
     output: Path | None = None,
     source: bool = True,
     rate_hz: float = DEFAULT_RATE_HZ,
+    meters: Meters = (),
     **popen_options: Any,
 ) -> "Profile":
     """As `run`, with functions and lines. With `pid`, follows a running process instead."""
-    settings = Settings(output, True, source, rate_hz, duration_s)
+    settings = Settings(output, True, source, rate_hz, duration_s, _specs(meters))
     if (command is None) == (pid is None):
         raise WattlineError("give either a command or a pid")
     return _record(settings, pid if command is None else command, popen_options)
 
 
-def doctor() -> dict[str, Any]:
+def doctor(*, meters: Meters = ()) -> dict[str, Any]:
     """What can be measured here: `domains` and `features`, each with a reason and a remedy."""
     if obstacle := recording_obstacle():
         row = {"name": "cpu", "origin": "measured", "available": False, "reason": obstacle}
         return {"machine": None, "domains": [row | {"remedy": None}], "features": []}
     from wattline.record.doctor import examine
 
-    return examine()
+    return examine(_specs(meters))
 
 
-def calibrate(seconds: float = DEFAULT_CALIBRATION_S) -> dict[str, Any]:
+def calibrate(seconds: float = DEFAULT_CALIBRATION_S, *, meters: Meters = ()) -> dict[str, Any]:
     """Learns this machine's idle power and keeps it for later runs."""
     require_recording()
     from wattline.record.calibrate import calibrate_idle
 
-    return calibrate_idle(seconds)
+    return calibrate_idle(seconds, _specs(meters))
 
 
 def include_path() -> str:
     """The folder of the C, Fortran and Java clients for regions."""
     return os.path.join(os.path.dirname(__file__), "clients")
+
+
+def _specs(meters: Meters) -> list[str]:
+    return list(map(os.fspath, [meters] if isinstance(meters, str | os.PathLike) else meters))
 
 
 def _record(

@@ -8,6 +8,7 @@ import argparse
 
 from wattline.api import DEFAULT_CALIBRATION_S, calibrate
 from wattline.cli.output import add_json_option, print_json
+from wattline.cli.recording import add_meter_option
 from wattline.core.units import quantity
 
 
@@ -21,11 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="seconds to watch",
     )
+    add_meter_option(parser)
     add_json_option(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    result = calibrate(arguments.duration)
+    result = calibrate(arguments.duration, meters=arguments.meter)
     if arguments.json:
         print_json(result)
     elif result["skipped"]:

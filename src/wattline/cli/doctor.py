@@ -8,15 +8,17 @@ import argparse
 
 from wattline.api import doctor
 from wattline.cli.output import add_json_option, print_json
+from wattline.cli.recording import add_meter_option
 from wattline.views.text import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_meter_option(parser)
     add_json_option(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    findings = doctor()
+    findings = doctor(meters=arguments.meter)
     if arguments.json:
         print_json(findings)
         return 0

@@ -24,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     source = not arguments.no_source
-    settings = Settings(arguments.output, True, source, arguments.rate, arguments.duration)
+    settings = Settings(
+        arguments.output, True, source, arguments.rate, arguments.duration, arguments.meter
+    )
     if arguments.pid is None:
         return record_command(settings, arguments)
     if arguments.command:

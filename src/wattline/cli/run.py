@@ -17,4 +17,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    return record_command(Settings(arguments.output, rate_hz=arguments.rate), arguments)
+    settings = Settings(arguments.output, rate_hz=arguments.rate, meters=arguments.meter)
+    return record_command(settings, arguments)

@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
@@ -23,10 +24,10 @@ from wattline.sensors.discovery import discover
 _QUIET_SHARE = 0.6
 
 
-def calibrate_idle(seconds: float) -> dict[str, Any]:
+def calibrate_idle(seconds: float, meters: Sequence[str] = ()) -> dict[str, Any]:
     if not 0.5 <= seconds < math.inf:
         raise WattlineError(f"calibration needs at least 0.5 seconds, not {seconds:g}")
-    with closing(discover()) as found:
+    with closing(discover(meters=meters)) as found:
         if not found.sensors:
             return _skipped("there is no readable sensor; the model has its own idle power")
         # Recording a program that does nothing makes the figure include our own polling.

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
@@ -19,13 +20,14 @@ from wattline.sensors.sensor import Sensor
 _PATIENCE_S = 0.25
 
 
-def examine() -> dict[str, Any]:
+def examine(meters: Sequence[str] = ()) -> dict[str, Any]:
     machine = describe_machine()
-    with closing(discover()) as found:
+    with closing(discover(meters=meters)) as found:
         domains = [row for sensor in found.sensors for row in _sensor_rows(sensor)]
     for missing in found.missing:
         domains.append(_domain(missing.name, missing.component, missing.reason, missing.remedy))
-    measured = any(row["available"] and row["component"] in ("cpu", "platform") for row in domains)
+    with_cpu = ("cpu", "platform", "system")
+    measured = any(row["available"] and row["component"] in with_cpu for row in domains)
     if not measured:
         curve = power_curve(machine)
         detail = (
@@ -73,7 +75,8 @@ def _sensor_rows(sensor: Sensor) -> list[dict[str, Any]]:
         detail += f"; it did not change in {_PATIENCE_S} s, and a frozen one is not used" * (
             still and domain.kind == "counter"
         )
-        rows.setdefault(domain.name, _domain(domain.name, domain.component, detail=detail))
+        row = _domain(domain.name, domain.component, detail=detail) | {"origin": domain.origin}
+        rows.setdefault(domain.name, row)
     return list(rows.values())
 
 

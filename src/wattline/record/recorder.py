@@ -100,7 +100,7 @@ class Recorder:
 
     def _prepare(self, output: Output, pid: int | None) -> None:
         environment = self._launch.environment if self._launch else procfs.environment(pid or 0)
-        found = self._given_sensors or discover(environment)
+        found = self._given_sensors or discover(environment, self._settings.meters)
         if found is not self._given_sensors:
             self._cleanup.callback(found.close)
         try:

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from wattline.core.errors import WattlineError
@@ -15,6 +16,7 @@ class Settings(NamedTuple):
     source: bool = True  # keep the text of sampled lines
     rate_hz: float = DEFAULT_RATE_HZ
     duration_s: float | None = None  # only when attaching
+    meters: Sequence[str] = ()  # with none, those in WATTLINE_METER
 
     def check(self) -> None:
         if not 1 <= self.rate_hz <= 1000:
