@@ -82,7 +82,8 @@ def include_path() -> str:
 
 
 def _specs(meters: Meters) -> list[str]:
-    return list(map(os.fspath, [meters] if isinstance(meters, str | os.PathLike) else meters))
+    specs = [meters] if isinstance(meters, str | os.PathLike) else meters
+    return [os.fspath(spec) for spec in specs]
 
 
 def _record(
