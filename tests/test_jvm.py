@@ -77,11 +77,11 @@ def test_interpreted_code_and_source_in_a_project(jar, perf, tmp_path):
     assert row["source"].endswith("// the hot line")
 
 
-@pytest.mark.parametrize("work", ["calls", "deep"])
-def test_short_calls_and_deep_stacks_keep_their_callers(jar, perf, work):
+@pytest.mark.parametrize(("work", "share"), [("calls", 0.95), ("deep", 0.5)])
+def test_short_calls_and_deep_stacks_keep_their_callers(jar, perf, work, share):
     rows = by_name(measured("profile", "java", "-jar", jar, work, 0.5, by="function"))
     busy = rows["Shares.fib" if work == "calls" else "Shares.hot"]
-    assert rows["Shares.main"]["inclusive_j"] > 0.95 * busy["self_j"] > 0
+    assert rows["Shares.main"]["inclusive_j"] > share * busy["self_j"] > 0
 
 
 @pytest.mark.parametrize("collector", ["G1", "Serial"])

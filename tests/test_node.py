@@ -22,7 +22,7 @@ SCRIPT = PROGRAMS / "shares.cjs"
 needs_node = needs("node")
 
 INLINED = """\
-const label = "\N{GRINNING FACE}".repeat(1), padding = "%s";
+const padding = "%s";
 class Shape {
   area(x) {
     return Math.sqrt(Math.sqrt(Math.sqrt(x + 2) + 3) + 4); // the callee
@@ -34,7 +34,8 @@ const größe = (shape, x) => {
   }
   return x;
 };
-for (let x = 1, end = Date.now() + 700; Date.now() < end; ) x = größe(new Shape(), x);
+const used = () => process.cpuUsage().user;
+for (let x = 1, end = used() + 5e5; used() < end; ) x = größe(new Shape(), x);
 """ % ("\N{GRINNING FACE}" * 100)
 
 
@@ -47,8 +48,10 @@ def test_by_function_line_and_caller(ordinary, tmp_path):
 
 
 @needs_node
-@pytest.mark.parametrize("tier", [[], ["--no-opt", "--no-maglev"]])
-def test_inlined_and_unoptimised_code_in_a_module_with_wide_characters(perf, tier, tmp_path):
+@pytest.mark.parametrize("optimised", [True, False])
+def test_inlined_and_unoptimised_code_in_a_module_with_wide_characters(perf, optimised, tmp_path):
+    options = subprocess.run(["node", "--v8-options"], capture_output=True, text=True).stdout
+    tier = [] if optimised else ["--no-opt", *["--no-maglev"] * (" --maglev (" in options)]
     module = tmp_path / "my módule.mjs"
     module.write_text(INLINED, encoding="utf-8")
     rows = by_name(measured("profile", "node", *tier, module, by="function", output=tmp_path / "r"))
@@ -77,7 +80,7 @@ def test_gc_has_a_row_of_its_own(perf):
 @needs_node
 def test_a_terminated_worker_and_a_child_count_but_waiting_does_not(ordinary):
     rows = by_name(
-        measured("profile", "node", SCRIPT, "family", 0.6, by="function", prefix=ordinary)
+        measured("profile", "node", SCRIPT, "family", 0.4, by="function", prefix=ordinary)
     )
     assert min(rows["fib"]["cpu_s"], rows["hot"]["cpu_s"]) > 0.03
     assert rows.get("nap", {"cpu_s": 0})["cpu_s"] < 0.1 * rows["fib"]["cpu_s"]

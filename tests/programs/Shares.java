@@ -1,5 +1,7 @@
 package demo;
 
+import com.sun.management.OperatingSystemMXBean;
+import java.lang.management.ManagementFactory;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -47,15 +49,17 @@ public class Shares {
         }
     }
 
-    /** usage: WORK SECONDS [STATUS] */
+    /** usage: WORK CPU_SECONDS [STATUS] */
     public static void main(String[] arguments) {
         Thread sleeper = new Thread(Shares::nap, "sleeper");
         sleeper.setDaemon(true);
         sleeper.start();
-        System.out.println("started");
         long x = 1;
-        long end = System.nanoTime() + (long) (Double.parseDouble(arguments[1]) * 1e9);
-        while (System.nanoTime() < end) {
+        OperatingSystemMXBean system =
+            ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class);
+        long end = system.getProcessCpuTime() + (long) (Double.parseDouble(arguments[1]) * 1e9);
+        System.out.println("started");
+        while (system.getProcessCpuTime() < end) {
             switch (arguments[0]) {
                 case "litter": Litter.drop(); break;
                 case "calls": x += fib(25); break;

@@ -1,4 +1,4 @@
-// Spends 3 parts of its CPU time in hot() and 1 in warm(). usage: WORK SECONDS [STATUS]
+// Spends 3 parts of its CPU time in hot() and 1 in warm(). usage: WORK CPU_SECONDS [STATUS]
 const { execFileSync } = require("child_process");
 const { Worker, isMainThread, workerData } = require("worker_threads");
 
@@ -43,7 +43,8 @@ if (work === "family") {
 } else {
   console.log("started");
   const step = { shares: both, litter, parse, calls: () => fib(25) }[work];
-  for (let x = 1, end = Date.now() + 1000 * seconds; Date.now() < end; ) x = step(x);
+  const used = () => process.cpuUsage().user / 1e6;
+  for (let x = 1, end = used() + Number(seconds); used() < end; ) x = step(x);
   console.error("done");
   if (ending) process.exit(Number(ending));
 }

@@ -30,6 +30,14 @@ class Memory:
         """What was read in an earlier turn is checked before it is used again."""
         self.turn = int(time.monotonic() / _TRUSTED_S)
 
+    @property
+    def is_gone(self) -> bool:
+        """The process has exited or started another program."""
+        try:
+            return not self.up_to(0, 1)
+        except Unreadable:
+            return False
+
     def up_to(self, address: int, size: int) -> bytes:
         """Less where the mapping ends, and nothing once the process has."""
         if not 0 <= size <= _LARGEST_READ:

@@ -12,6 +12,7 @@ from wattline.record import procfs
 from wattline.record.journal import Journal
 from wattline.record.managed.engines import may_hold_engine
 from wattline.record.managed.ptrace import Capture, Stopper
+from wattline.record.native.arch import this_arch
 from wattline.record.native.sampler import NativeSampler
 from wattline.record.tree import ProcessTree
 
@@ -26,7 +27,7 @@ class _Process:
         self.program = ""
         self.since = self.due = now
         self.cpu_ns: int | None = None
-        self.has_library = False
+        self.mappings: set[procfs.Mapping] = set()  # empty until one may hold an engine
         self.refusals = 0
 
 
@@ -41,6 +42,7 @@ class Tracer:
         self._asked: set[int] = set()
         self._thread: threading.Thread | None = None
         self._previous = self._turn = 0
+        self._program_counter = this_arch().program_counter
 
     def sample(self, now: int) -> None:
         period = min(now - self._previous, NS_PER_S) if self._previous else int(PERIOD_S * NS_PER_S)
@@ -63,10 +65,14 @@ class Tracer:
         while self._captured:
             pid, tid, period, capture = self._captured.popleft()
             self._asked.discard(tid)
-            if (process := self._processes.get(pid)) is None:
+            process = self._processes.get(pid)
+            if process is None or not process.mappings:
                 continue
             if isinstance(capture, Capture):
                 process.refusals = 0
+                address = capture.registers[self._program_counter]
+                if not any(known.start <= address < known.end for known in process.mappings):
+                    self._read_mappings(pid, process)
                 locations = self._native.locations(pid, tid, capture.registers, capture.stack)
                 self._add(capture.time, tid, locations, period)
             elif isinstance(capture, PermissionError):
@@ -85,17 +91,29 @@ class Tracer:
         program = ""
         with suppress(OSError):
             program = os.readlink(f"/proc/{pid}/exe")
-        if program and program != process.program:
+        engine = self._native.engines.of(pid)
+        # Node starts Node, so the name alone does not show an exec.
+        if program and (program != process.program or (engine and engine.memory.is_gone)):
             process.program, process.since, process.due = program, now, now
+            process.mappings = set()
             self._native.forget_process(pid)
         if now >= process.due and program:
             # No one reports new libraries and code, so look: often at first, then ever less.
             process.due = now + min((now - process.since) // 4, NS_PER_S)
-            mappings = procfs.code_mappings(pid)
-            process.has_library = any(map(may_hold_engine, mappings))
-            if process.has_library:
-                self._native.adopt_process(pid, mappings)
-        return process.has_library
+            self._read_mappings(pid, process)
+        return bool(process.mappings)
+
+    def _read_mappings(self, pid: int, process: _Process) -> None:
+        mappings = procfs.code_mappings(pid)
+        if process.mappings:
+            # None is dropped: older V8 makes a page not executable while it writes there.
+            for mapping in set(mappings) - process.mappings:
+                self._native.map_code(pid, mapping)
+        elif any(map(may_hold_engine, mappings)):
+            self._native.adopt_process(pid, mappings)
+        else:
+            return
+        process.mappings = set(mappings)
 
     def _running_threads(self, pid: int, now: int, period: int) -> list[tuple[int, int]]:
         engine = self._native.engines.of(pid)

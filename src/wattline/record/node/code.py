@@ -57,7 +57,9 @@ class Code:
             )
         elif kind in constants.among(*_ARRAYS) and heap.length(self._data):
             self.shared = functions.unwrap(self._entry("SharedFunctionInfo", "Wrapped"))
-            self._positions = Positions(heap.bytes_of(table), heap.version)
+            positions = heap.bytes_of(table)
+            self.has_lines = bool(positions)
+            self._positions = Positions(positions, heap.version)
             self._calls = heap.bytes_of(self._entry("InliningPositions"))
 
     def frames(self, address: int) -> list[Frame]:

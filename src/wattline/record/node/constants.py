@@ -1,10 +1,11 @@
 """What a Node binary says of V8's objects (gen-postmortem-metadata.py), and of its own code."""
 
+import os
 import re
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import compress
+from itertools import chain, compress
 from typing import Self
 
 from wattline.core.frame import Frame
@@ -12,16 +13,15 @@ from wattline.record.managed.engine import GC, JIT, Unsupported
 from wattline.record.native.binary import Binary
 
 _SYMBOL = struct.Struct("<8xQQ")
-_WANTED = re.compile(
-    rb"v8dbg_(?P<constant>\w+)"
-    rb"|_ZN2v88internal(?:"
-    rb"7Version6(?P<version>major|minor)_E"
-    rb"|(?P<gc>4Heap14CollectGarbage|\d+(?:ScavengerCollector|ConcurrentMarking|Sweeper"
-    rb"|MarkCompactCollector|MinorMarkSweepCollector|IncrementalMarking(?:Job)?|ArrayBufferSweeper"
-    rb"|PageEvacuationJob|PointersUpdatingJob|Evacuator)\d)"
-    rb"|(?P<jit>\d+(?:OptimizedCompilationJob|OptimizingCompileDispatcher|OptimizingCompileTask)"
-    rb"|8Compiler\d+Compile(?:Optimized|Baseline|SharedWithBaseline)|4wasm19WasmCompilationUnit)"
-    rb")"
+# Two searches that each start with fixed text are several times faster than one that does not.
+_CONSTANT = re.compile(rb"v8dbg_(?P<constant>\w+)")
+_INTERNAL = re.compile(
+    rb"_ZN2v88internal(?:7Version6(?P<constant>major|minor)_E"
+    rb"|(?P<gc>4Heap14CollectGarbage|\d+(?:ScavengerCollector|ScavengerJobTask|ConcurrentMarking"
+    rb"|Sweeper|MarkCompactCollector|MinorMarkSweepCollector|IncrementalMarking(?:Job)?"
+    rb"|ArrayBufferSweeper|PageEvacuationJob|PointersUpdatingJob|Evacuator|Scavenger)\d)"
+    rb"|(?P<jit>\d+(?:OptimizedCompilationJob|OptimizingCompile(?:Dispatcher|Task))"
+    rb"|8Compiler\d+Compile(?:Optimized|Baseline|SharedWithBaseline)|4wasm19WasmCompilationUnit))"
 )
 # Bytecodes::kBytecodeSizes is no longer exported, but its rows start with the debugger's bytecodes.
 _SIZES_START, _WIDE_SIZES_START = bytes([1] * 5 + [2, 3, 4, 5]), bytes([1] * 5 + [3, 5, 7, 9])
@@ -45,16 +45,13 @@ class Constants:
     @classmethod
     def of(cls, binary: Binary) -> Self | None:
         found = cls()
-        for name, address, size in _symbols(binary):
-            if constant := name["constant"] or name["version"]:
-                value = int.from_bytes(binary.read(address, 4), "little", signed=True)
-                found._values[_key(constant.decode())] = value
-            else:
-                found._chores.append((address, address + size, GC if name["gc"] else JIT))
-        if found._values.get("major") == 10:
-            found._values = _UNPUBLISHED_IN_18 | found._values
+        found._learn(binary, ".dynstr", ".dynsym")
         if not found._values:
             return None
+        if found.version >= (13, 0):  # from Node 24, V8's inner functions are not exported
+            found._learn(binary, ".strtab", ".symtab")
+        if found._values.get("major") == 10:
+            found._values = _UNPUBLISHED_IN_18 | found._values
         found._chores.sort()
         found.bytecode_sizes = _bytecode_sizes(binary)
         return found
@@ -84,6 +81,14 @@ class Constants:
         row = bisect_right(self._chores, (address + 1,)) - 1
         return self._chores[row][2] if row >= 0 and address < self._chores[row][1] else None
 
+    def _learn(self, binary: Binary, *tables: str) -> None:
+        for name, address, size in _symbols(binary, *tables):
+            if constant := name["constant"]:
+                value = int.from_bytes(binary.read(address, 4), "little", signed=True)
+                self._values[_key(constant.decode())] = value
+            else:
+                self._chores.append((address, address + size, GC if name["gc"] else JIT))
+
 
 def _key(name: str) -> str:
     parts = name.split("__")
@@ -104,13 +109,15 @@ def _bytecode_sizes(binary: Binary) -> bytes:
     return b""
 
 
-def _symbols(binary: Binary) -> Iterator[tuple[re.Match[bytes], int, int]]:
+def _symbols(binary: Binary, *tables: str) -> Iterator[tuple[re.Match[bytes], int, int]]:
     """There are tens of thousands, which the ELF library would take seconds to go through."""
-    sections = binary.section(".dynstr"), binary.section(".dynsym")
+    sections = [binary.section(name) for name in tables]
     if not all(sections):
         return
-    names, table = (binary.read(section["sh_addr"], section["sh_size"]) for section in sections)
-    wanted = {match.start(): match for match in _WANTED.finditer(names)}
+    fd = binary.file.fileno()
+    names, table = (os.pread(fd, section["sh_size"], section["sh_offset"]) for section in sections)
+    matches = chain(_CONSTANT.finditer(names), _INTERNAL.finditer(names))
+    wanted = {match.start(): match for match in matches}
     starts = memoryview(table).cast("I")[:: _SYMBOL.size // 4]
     for index in compress(range(len(starts)), map(wanted.__contains__, starts)):
         address, size = _SYMBOL.unpack_from(table, index * _SYMBOL.size)

@@ -16,6 +16,7 @@ from wattline.record.node.heap import Heap, is_reference, small
 from wattline.record.node.positions import NEWEST_KNOWN
 
 _WASM = Frame("(WebAssembly)")
+_FEW_FRAMES = 25
 
 # x86-64: `push rbp; mov rbp, rsp` makes a frame, and `mov rsp, rbp; pop rbp` undoes it.
 _MAKES_FRAME, _UNDOES_FRAME = b"\x55\x48\x89\xe5", b"\x48\x8b\xe5\x5d"
@@ -49,6 +50,7 @@ class V8(Engine):
         self._places = Memo(self._load_place)
         self._leaf_rules = Memo(self._load_leaf_rule)
         self._bytecodes = Memo(self._load_bytecode)
+        self._lineless = 0
         if self._heap.version > NEWEST_KNOWN:
             self._journal.caveat(
                 "node_lines_missing",
@@ -80,11 +82,23 @@ class V8(Engine):
         # The instruction before the one that an interrupt stops at is the one that took the time.
         code, location = self._places(address - leaf)
         if code and code.shared:
+            if not code.has_lines:
+                self._count_lineless()
             return location, self._leaf_rules(address) if leaf else FOLLOW_FRAME_POINTER
         if code and code.bytecode and snapshot.word(frame + self._bytecode_slot) == code.bytecode:
             offset = code.offsets.at(address - leaf - code.start)
             return self._unoptimised(frame, snapshot, offset), FOLLOW_FRAME_POINTER
         return self._built_in(frame, snapshot, leaf=False)
+
+    def _count_lineless(self) -> None:
+        self._lineless += 1
+        if self._lineless == _FEW_FRAMES:
+            self._journal.caveat(
+                "node_lines_missing",
+                "This Node's Maglev compiler records no lines, so the functions that it compiled "
+                "have none, and hold the energy of those inlined into them. For all lines, run: "
+                "node --no-maglev",
+            )
 
     def _built_in(self, frame: int, snapshot: Snapshot, leaf: bool) -> tuple[int, Rule]:
         """Built-in code often makes no frame, so the frame may be that of the code that called."""
