@@ -16,6 +16,8 @@ from wattline.experiment.candidate import digest
 # Each objective is a power of the energy times a power of the duration.
 OBJECTIVES = {"energy": (1, 0), "delay": (0, 1), "edp": (1, 1), "ed2p": (1, 2)}
 
+_MOST_UNSEEN_S, _MOST_UNSEEN_SHARE = 0.1, 0.02
+
 
 class Idle(NamedTuple):
     """The one idle figure of a comparison or search."""
@@ -55,6 +57,7 @@ class Basis(NamedTuple):
         return (self.origin, set(self.covers)) == (other.origin, set(other.covers))
 
 
+_HARDWARE_FACTS = ("cpu_name", "cpus", "usable_cpus")
 # These speak of the machine and its sensors, and so hold for every run on it.
 _STANDING_CAVEATS = (
     *("modelled", "guest_share", "outside_training"),
@@ -63,12 +66,20 @@ _STANDING_CAVEATS = (
 
 
 def basis_of(profile: Profile, idle: Idle | None) -> Basis:
-    hardware = [
-        [node.facts.get("machine", {}).get(fact) for fact in ("cpu_name", "cpus", "usable_cpus")]
+    hardware = {
+        digest([node.facts.get("machine", {}).get(fact) for fact in _HARDWARE_FACTS])
         for node in profile.recording.nodes
-    ]
+    }
+    covers = profile.covers
+    if profile.active_j is None:  # a meter's log alone does not tell one program from the rest
+        covers = [f"all that {name} saw" for name in covers]
     caveats = tuple(caveat for caveat in profile.caveats if caveat.code in _STANDING_CAVEATS)
-    return Basis(profile.origin, profile.covers, digest(hardware)[:16], idle, caveats)
+    return Basis(profile.origin, covers, digest(sorted(hardware))[:16], idle, caveats)
+
+
+def idle_rank(origin: str | None) -> int:
+    """Lower is better known."""
+    return {"calibration": 0, "idle_intervals": 1}.get(str(origin), 2)
 
 
 def idle_of(profile: Profile) -> Idle | None:
@@ -77,11 +88,17 @@ def idle_of(profile: Profile) -> Idle | None:
     domains = [one for one in node.domains if one.origin == "measured" and one.idle_w is not None]
     if not domains or len(profile.nodes) > 1:
         return None
-    origin = str(domains[0].idle_origin)
+    origin = str(
+        max(
+            (one.idle_origin for one in domains if one.counted),
+            key=idle_rank,
+            default=domains[0].idle_origin,
+        )
+    )
     background = 0.0
-    if origin == "calibration":
+    if domains[0].idle_origin == "calibration":
         background = facts["calibration"]["background_cpus"]
-    elif origin == "idle_intervals" and domains[0].component != "gpu":
+    elif domains[0].idle_origin == "idle_intervals" and domains[0].component != "gpu":
         background = float(np.quantile(node.usage["others_cpus"], 0.25))
     return Idle({one.name: float(one.idle_w or 0) for one in domains}, background, origin)
 
@@ -135,12 +152,14 @@ def _model_correction_j(node: NodeProfile, recorded: NodeRecording) -> float:
     return 0.0
 
 
-def unseen_s(profile: Profile) -> float:
-    """The longest that a counted sensor was not seen, pauses that the program asked for aside."""
-    if all(caveat.code not in ("gap", "suspended") for caveat in profile.caveats):
-        return 0.0
-    return max(
-        node.duration_s - float(domain.cumulative_seen_s[-1])
+def is_whole(profile: Profile) -> bool:
+    """A run that a sensor saw only in part would look cheap."""
+    codes = {caveat.code for caveat in profile.caveats}
+    if profile.energy_j is None or codes & {"recorder_failed", "incomplete", "suspended"}:
+        return False
+    return "gap" not in codes or all(
+        node.duration_s - domain.cumulative_seen_s[-1]
+        <= max(_MOST_UNSEEN_S, _MOST_UNSEEN_SHARE * node.duration_s)
         for node in profile.nodes
         for domain in node.domains
         if domain.counted and domain.split.total_j is not None

@@ -14,13 +14,9 @@ from wattline.core.errors import WattlineError
 from wattline.experiment.candidate import Candidate, Command, Line
 from wattline.experiment.processes import Guardian, new_mark, sweep
 from wattline.experiment.team import Team
+from wattline.experiment.trial_log import StepError
 
 _STDERR_TAIL_BYTES = 1000
-
-
-class StepError(Exception):
-    def __init__(self, status: str, error: str, stderr: str = "") -> None:
-        self.status, self.error, self.stderr = status, error, stderr
 
 
 class Steps:

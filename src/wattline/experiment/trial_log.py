@@ -32,6 +32,7 @@ class Trial(NamedTuple):
     others_cpus: float | None = None
     caveats: Sequence[str] = ()  # codes
     output: str | None = None  # a digest of stdout, where outputs must agree
+    round: int | None = None  # those of one round ran side by side in time
     spent_s: float = 0.0  # with its warm-up, build and other steps
     stderr: str = ""  # the end of a failed step's; never stored, as it may hold a secret
 
@@ -59,8 +60,17 @@ class Trial(NamedTuple):
                 raise ValueError(f"{field} is {value}")
         if trial.ok and not trial.duration_s:
             raise ValueError("a trial took no time")
+        if not isinstance(trial.round, int | None):
+            raise ValueError(f"round is {trial.round!r}")
         codes = [str(code) for code in trial.caveats]
         return trial._replace(name=str(trial.name), key=str(trial.key), caveats=codes)
+
+
+class StepError(Exception):
+    """Ends a trial early, and becomes its result."""
+
+    def __init__(self, status: str, error: str, stderr: str = "") -> None:
+        self.status, self.error, self.stderr = status, error, stderr
 
 
 class Logged(NamedTuple):
