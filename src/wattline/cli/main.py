@@ -18,6 +18,7 @@ _VERBS = {
     "show": "print a recording's tables",
     "report": "write one offline HTML page to explore a recording",
     "export": "convert a recording for another viewer, or into a table",
+    "compare": "tell which of several commands or saved results uses less",
     "tune": "search a command's parameters for the least energy",
     "flags": "search a compiler's flags for the least energy",
     "mark": "begin or end a region from a shell script",
@@ -26,6 +27,7 @@ _VERBS = {
     "serve": "offer live energy counters to Prometheus",
     "doctor": "tell what can be measured here, and the remedy for what cannot",
     "calibrate": "learn this machine's idle power",
+    "meter": "read bench meters on a separate collection computer, and control captures there",
 }
 _BAD_INPUT, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 
