@@ -1,0 +1,1 @@
+"""Files of measurements that other tools and people wrote."""

@@ -1,0 +1,167 @@
+"""A table with a header, as people and spreadsheets save it."""
+
+import csv
+import io
+import json
+import math
+import os
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from wattline.core.errors import WattlineError
+
+_SEPARATORS = ",;\t| "
+_MISSING = {"", "-", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
+_GROUPING_SPACE = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
+_NUMBER = {  # by decimal mark
+    mark: re.compile(
+        rf"[-+]?((\d+|[1-9]\d{{0,2}}(\{group}\d{{3}})+)(\{mark}\d*)?|\{mark}\d+)([eE][-+]?\d+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    try:
+        with open(path, "rb") as file:
+            content = file.read()
+        return content.decode(json.detect_encoding(content))  # honours byte order marks
+    except OSError as error:
+        raise WattlineError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
+    except UnicodeError:
+        raise WattlineError(f"{os.fspath(path)} is not UTF-8 text: save it as that") from None
+
+
+def column_key(name: str) -> str:
+    """What is left of a name without its case and punctuation: `Energy (J)` is `energy_j`."""
+    return "_".join(re.findall(r"[^\W_]+", name.casefold()))
+
+
+class Table:
+    def __init__(self, name: str, header: list[str], rows: list[Row]) -> None:
+        self.name, self.header, self.rows = name, header, rows
+
+    def has(self, column: str) -> bool:
+        return column_key(column) in map(column_key, self.header)
+
+    def texts(self, column: str) -> list[str]:
+        """The cells as written, except that a column of decimal commas gets points."""
+        cells = self._cells(column)
+        if self._marks == {","} and all(_parse(cell, ",") is not None for cell in cells if cell):
+            return [_plain(cell, ",") for cell in cells]
+        return cells
+
+    def numbers(self, column: str) -> list[float | None]:
+        """None stands for an empty cell, or for one such as `n/a`."""
+        cells = self._cells(column)
+        marks = _decimal_marks(cells) or self._marks
+        mark = "," if marks == {","} else "."
+        values = [_parse(cell, mark) for cell in cells]
+        for row, cell, value in zip(self.rows, cells, values, strict=True):
+            place = f"{self.name}, line {row.line}: {cell[:40]!r} in {column}"
+            if value is None and cell.casefold() not in _MISSING:
+                raise WattlineError(f"{place} is not a plain number like the others, such as 12.5")
+            if "," in cell and len(marks) != 1 and _parse(cell, ",") is not None:
+                raise WattlineError(f"{place} can be read in two ways: write it without a comma")
+        return values
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        return _decimal_marks({cell for row in self.rows for cell in row.cells})
+
+    def _cells(self, column: str) -> list[str]:
+        found = [index for index, name in enumerate(self.header) if name == column] or [
+            index
+            for index, name in enumerate(self.header)
+            if column_key(name) == column_key(column)
+        ]
+        if len(found) != 1:
+            count = "more than one" if found else "no"
+            names = ", ".join(self.header)[:200]
+            raise WattlineError(f"{self.name} has {count} column {column} among: {names}")
+        return [row.cells[found[0]] for row in self.rows]
+
+
+def read_table(path: str | os.PathLike[str], naming: Sequence[str]) -> Table:
+    """The header is the first row that has one of the columns in `naming`."""
+    return parse_table(read_text(path), os.fspath(path), naming)
+
+
+def parse_table(text: str, name: str, naming: Sequence[str]) -> Table:
+    lines = io.StringIO(text, newline=None).readlines()
+    start, separator = _find_header(lines, name, naming)
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    try:
+        (_, header), *rows = (
+            Row(start + reader.line_num, [cell.strip() for cell in cells]) for cells in reader
+        )
+    except csv.Error as error:
+        raise WattlineError(f"{name}, line {start + reader.line_num}: {error}") from None
+    header[0] = header[0].lstrip("# ")
+    while not header[-1]:
+        header.pop()
+    rows = [row for row in rows if row.cells[: len(header)] != header and not _is_aside(row.cells)]
+    if len(rows) > 1 and _sums_up(rows):
+        rows.pop()
+    for line, cells in rows:
+        if len(cells) < len(header) or any(cells[len(header) :]):
+            raise WattlineError(
+                f"{name}, line {line} has {len(cells)} cells where the header has {len(header)}: "
+                f"is it cut short, or is there an unquoted {separator!r} in a value?"
+            )
+    if not rows:
+        raise WattlineError(f"{name} has no rows under its header")
+    return Table(name, header, rows)
+
+
+def _find_header(lines: list[str], name: str, naming: Sequence[str]) -> tuple[int, str]:
+    wanted = set(map(column_key, naming))
+    # A title may mention a column between spaces, so spaces are the last resort.
+    for separators in (_SEPARATORS[:-1], _SEPARATORS[-1]):
+        for index, line in enumerate(lines[:100]):
+            splits = {one: line.split(one) for one in separators}
+            fitting = [one for one in splits if wanted & set(map(column_key, splits[one]))]
+            if fitting:
+                return index, max(fitting, key=lambda one: len(splits[one]))
+    first = next((line.strip()[:100] for line in lines if line.strip()), None)
+    found = f"it starts with {first!r}" if first else "it is empty"
+    raise WattlineError(f"{name} has no column {' or '.join(naming)}: {found}")
+
+
+def _is_aside(cells: list[str]) -> bool:
+    """An empty row, a comment, or a sentence on a row of its own."""
+    if not any(cells) or cells[0].startswith("# "):
+        return True
+    return not any(cells[1:]) and bool(re.match(r"#|[^\W\d].* ", cells[0]))
+
+
+def _sums_up(rows: list[Row]) -> bool:
+    label = rows[-1].cells[0]
+    among_numbers = all(_parse(row.cells[0], ".") or _parse(row.cells[0], ",") for row in rows[:-1])
+    return bool(_SUMMARY.fullmatch(label)) and (among_numbers or "total" in label.lower())
+
+
+def _decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The marks that some cell can only be read with."""
+    readings = ([mark for mark in _NUMBER if _parse(cell, mark) is not None] for cell in cells)
+    return {marks[0] for marks in readings if len(marks) == 1}
+
+
+def _plain(cell: str, mark: str) -> str:
+    return _GROUPING_SPACE.sub("", cell).replace("," if mark == "." else ".", "").replace(",", ".")
+
+
+def _parse(cell: str, mark: str) -> float | None:
+    cell = cell.replace("\u2212", "-")
+    if not _NUMBER[mark].fullmatch(_GROUPING_SPACE.sub("", cell)):
+        return None
+    value = float(_plain(cell, mark))
+    return value if math.isfinite(value) else None
