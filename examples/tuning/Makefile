@@ -1,0 +1,7 @@
+CFLAGS ?= -O2
+
+all: build/multiply build/sort build/transpose
+
+build/%: %.c common.h
+	@mkdir -p build
+	$(CC) $(CFLAGS) -pthread $< -o $@
