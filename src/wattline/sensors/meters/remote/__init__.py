@@ -1,0 +1,1 @@
+"""Meters on a separate collection computer: its server, and the measured machine's side."""
