@@ -5,7 +5,7 @@ import threading
 import time
 from itertools import pairwise
 
-from wattline.core.caveat import Caveat
+from wattline.core.caveat import Caveat, listed
 from wattline.core.domain import Domain
 from wattline.core.errors import WattlineError
 from wattline.core.units import NS_PER_S
@@ -71,8 +71,8 @@ class Bench(Feed):
 
     @property
     def notes(self) -> list[Caveat]:
-        """What in the figures comes from the rig file, and not from a meter."""
-        return [
+        """What in the figures comes from the rig file, and not from a meter; and what is left out."""
+        notes = [
             Caveat(
                 "rig_constant",
                 f"{one.name} {'includes' if one.watts.weights else 'is'} a fixed "
@@ -81,6 +81,10 @@ class Bench(Feed):
             for one in self._rig.components
             if one.watts.constant
         ]
+        if unused := listed(list(self._rig.unused)):
+            message = f"No component of the rig uses {unused}, so that power is not counted."
+            notes.append(Caveat("rig_unused", message))
+        return notes
 
     def close(self) -> None:
         self._stopping.set()

@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+_DASHES = str.maketrans("\N{MINUS SIGN}\N{EN DASH}", "--")
+
 
 class ExpressionError(Exception):
     pass
@@ -38,7 +40,7 @@ def parse_expression(text: str, look_up: Callable[[str], Linear]) -> Linear:
         raise ExpressionError("a comment belongs outside the quotes")
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(" ".join(text.replace("\N{MINUS SIGN}", "-").split()), mode="eval")
+            tree = ast.parse(" ".join(text.translate(_DASHES).split()), mode="eval")
         result = _walk(tree.body, look_up)
     except (SyntaxError, ValueError):
         raise ExpressionError(f"cannot read {text[:60]!r}; write it like 'a + b - 0.4'") from None

@@ -1,6 +1,6 @@
 """A rig: meters, the channels that they read, and the components that those add up to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from wattline.core.domain import COMPONENTS
@@ -61,6 +61,7 @@ class Component(NamedTuple):
 class Rig(NamedTuple):
     channels: dict[str, Channel]
     components: list[Component]
+    unused: Sequence[str] = ()  # channels of the file that no component needs
 
     def needs(self, component: Component) -> list[str]:
         """The channels that its power depends on."""

@@ -54,7 +54,8 @@ def load_rig(path: str) -> Rig:
     if not used:
         raise component_tables.error('none uses a channel; write one like cpu = "pin_a + pin_b"')
     _refuse_double_counting(components, component_tables)
-    return Rig({name: channel for name, channel in channels.items() if name in used}, components)
+    needed = {name: channel for name, channel in channels.items() if name in used}
+    return Rig(needed, components, [name for name in channels if name not in used])
 
 
 def _read(path: str | Path) -> Options:
