@@ -11,9 +11,9 @@ from wattline.views.report.packing import in_units
 
 CAUSES = ("idle", "active", "others")
 _USAGE = ("program_cpus", "others_cpus", "program_memory_bytes", "voltage_v", "current_a")
-_UNITS_PER_STEP = 2048
+_UNITS_PER_STEP = 1024
 _FINEST_TICK_S = 1e-5
-_FEWEST_TICKS, _MOST_TICKS = 2**16, 2**25
+_FEWEST_TICKS, _MOST_TICKS = 2**16, 2**24
 
 
 class Clock(NamedTuple):

@@ -15,9 +15,10 @@ from wattline.views.report.work import Work
 # neighbours in time are joined: totals stay exact, and a range's ends get less sharp.
 _STRETCHES = (60_000, 320, 1_200_000)
 _READINGS = (120_000, 800, 3_000_000)
+_STRETCH_BYTES = 6  # and one more for each counter
 _FEWEST_PER_NODE = 1000
-# `python -c`, `node -e` and their like put source text on the command line.
-_INLINE_PROGRAM = re.compile(r"(\s(?:-[A-Za-z]*?[ceEp]|--eval|--print))(?:[\s='\"]).*", re.DOTALL)
+# `python -c`, `node -e`, awk and their like put source text on the command line.
+_INLINE_PROGRAM = re.compile(r"""\s(-[A-Za-z]*[ceEp]|--eval|--print|\S*['"({]).*""", re.DOTALL)
 
 
 def run_data(profile: Profile, code: Code, *, source: bool) -> dict[str, Any]:
@@ -26,11 +27,13 @@ def run_data(profile: Profile, code: Code, *, source: bool) -> dict[str, Any]:
     starts = [node.facts.get("start_unix_s") for node in profile.recording.nodes]
     offsets = _offsets_s(profile, starts)
     command = _command(profile.command, source)
-    file = os.path.basename(profile.recording.name)
+    name = profile.recording.name
+    file = os.path.basename(name) if os.path.isfile(name) else None
     nodes = []
     for index, node in enumerate(profile.nodes):
         clock = Clock.spanning(node.duration_s)
-        work = Work(node, clock, _allowance(profile, *_STRETCHES))
+        stretches = _allowance(profile, *_STRETCHES) * _STRETCH_BYTES
+        work = Work(node, clock, stretches // (_STRETCH_BYTES + len(counters)))
         steps = _allowance(profile, *_READINGS) // (len(node.domains) + len(CAUSES) + 1)
         nodes.append(
             {
@@ -46,7 +49,7 @@ def run_data(profile: Profile, code: Code, *, source: bool) -> dict[str, Any]:
             }
         )
     return {
-        "title": command or file,
+        "title": command or file or "A run",
         "file": file,
         "summary": profile.summary() | {"command": command},
         "start_unix_s": None if starts[0] is None else float(starts[0]) - offsets[0],
@@ -78,7 +81,7 @@ def _offsets_s(profile: Profile, starts: list[Any]) -> list[float]:
 
 
 def _command(command: str | None, source: bool) -> str | None:
-    return command if source or command is None else _INLINE_PROGRAM.sub(r"\1 …", command)
+    return command if source or command is None else _INLINE_PROGRAM.sub(" …", command)
 
 
 def _tasks(node: NodeProfile, source: bool) -> dict[str, Any]:

@@ -3,12 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 from pygments.lexer import Lexer
-from pygments.lexers import find_lexer_class_for_filename
+from pygments.lexers import get_all_lexers, get_lexer_by_name
 from pygments.token import Token, is_token_subtype
 
 from wattline.core.arrays import sums
@@ -44,20 +45,24 @@ def source_files(nodes: Sequence[NodeProfile], *, text: bool) -> list[dict[str, 
             joules[frames[index].file] += by_frame[index]
     files = []
     allowance = _MOST_COLOURED_LINES
-    lexers: dict[str, Lexer | None] = {}
     for file in sorted(kept, key=lambda file: -joules[file]):
         lexer = None
         if 0 < len(kept[file]) <= allowance:
             allowance -= len(kept[file])
-            ending = os.path.splitext(file)[1]
-            if ending not in lexers:
-                found = find_lexer_class_for_filename(f"file{ending}")
-                lexers[ending] = found(stripnl=False) if found else None
-            lexer = lexers[ending]
+            lexer = _lexer(os.path.splitext(file)[1])
         files.append(
             {"file": file, "length": lengths.get(file), "lines": _lines(kept[file], lexer)}
         )
     return files
+
+
+@cache
+def _lexer(ending: str) -> Lexer | None:
+    # Pygments' own search by file name imports every plug-in, which can take half a second.
+    for _, aliases, patterns, _ in get_all_lexers(plugins=False):
+        if aliases and f"*{ending}" in patterns:
+            return get_lexer_by_name(aliases[0], stripnl=False)
+    return None
 
 
 def _lines(kept: dict[int, str], lexer: Lexer | None) -> list[tuple[int, Line]]:

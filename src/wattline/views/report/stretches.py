@@ -8,7 +8,7 @@ from wattline.core.arrays import Floats, Ints, sums
 from wattline.views.report.curves import Clock
 from wattline.views.report.packing import Scaled, in_units
 
-_UNITS_PER_STRETCH = 256
+_UNITS_PER_STRETCH = 32  # about as fine as a tick is of a sample
 _FINEST_WINDOW_S = 0.001
 _FEWEST_WINDOWS = 200
 

@@ -2,6 +2,7 @@ import { once } from "./model/numbers.js";
 import { Run } from "./model/run.js";
 import { wattsScale } from "./model/watts.js";
 import { el } from "./ui/dom.js";
+import { interval } from "./ui/format.js";
 import { header } from "./ui/header.js";
 import { unpack } from "./unpack.js";
 
@@ -9,7 +10,11 @@ import { unpack } from "./unpack.js";
 /** @typedef {{runs: Run[], wattsScale: () => ReturnType<typeof wattsScale>}} Page */
 /** @typedef {{view: string, title: string, data: number, run: number | null}} Section */
 /** @typedef {{title: string, sections: Section[], data: unknown[], runs: RunData[]}} Content */
-/** @typedef {{mount: (host: HTMLElement, context: {data: any, run: Run, page: Page}) => void}} View */
+/**
+ * @typedef {object} View
+ * @property {(host: HTMLElement, context: {data: any, run: Run, page: Page}) => void} mount
+ * @property {boolean} [followsSelection] its title then names the selected range
+ */
 
 /** Builds the page from what page.py embedded. @param {Record<string, View>} views */
 export async function start(views) {
@@ -47,8 +52,10 @@ function build({ title, sections, data, runs: recorded }, views) {
       links.push(el("a", { href: `#${id}` }, section.title));
     }
     const host = el("div");
-    const letter = runs[section.run ?? -1]?.letter;
+    const run = runs[section.run ?? -1];
+    const letter = run?.letter;
     const name = el("h2", {}, letter && el("span", { class: "letter" }, letter), section.title);
+    if (views[section.view].followsSelection) name.append(scope(run));
     main.lastElementChild?.append(el("section", { "data-view": section.view }, name, host));
     return host;
   });
@@ -71,9 +78,7 @@ function heading({ letter, data: { title, file, start_unix_s } }) {
           dateStyle: "medium",
           timeStyle: "short",
         });
-  const facts = [file.endsWith(".wattline") && file !== title && file, began]
-    .filter(Boolean)
-    .join(" · ");
+  const facts = [file !== title && file, began].filter(Boolean).join(" · ");
   return el(
     "h1",
     {},
@@ -81,4 +86,11 @@ function heading({ letter, data: { title, file, start_unix_s } }) {
     el("code", { title }, title),
     el("small", {}, facts),
   );
+}
+
+/** @param {Run} run */
+function scope(run) {
+  const text = el("small");
+  run.on("selection", () => (text.textContent = run.selection ? interval(run.selection) : ""));
+  return text;
 }

@@ -29,13 +29,34 @@ export async function unpack(base64) {
 function readArray({ $array: length, width, float, least = 0, first, unit }, planes) {
   const words = new Int32Array(length);
   for (let plane = 0; plane < width; plane++) {
-    for (let i = 0; i < length; i++) words[i] |= planes[plane * length + i] << (8 * plane);
+    addPlane(words, planes.subarray(plane * length), 8 * plane);
   }
-  if (float) return Float64Array.from(new Float32Array(words.buffer));
-  if (least) for (let i = 0; i < length; i++) words[i] += least;
-  if (first !== undefined) for (let i = 0, sum = first; i < length; i++) words[i] = sum += words[i];
-  if (unit === undefined) return words;
-  const scaled = new Float64Array(length);
-  for (let i = 0; i < length; i++) scaled[i] = words[i] * unit;
-  return scaled;
+  if (float) return new Float64Array(new Float32Array(words.buffer));
+  if (least) shift(words, least);
+  if (first !== undefined) accumulate(words, first);
+  return unit === undefined ? words : scaled(words, unit);
+}
+
+// Each loop has a function to itself, which the browser compiles once for all arrays.
+
+/** @param {Int32Array} words @param {Uint8Array} plane @param {number} bits */
+function addPlane(words, plane, bits) {
+  for (let i = 0; i < words.length; i++) words[i] |= plane[i] << bits;
+}
+
+/** @param {Int32Array} words @param {number} amount */
+function shift(words, amount) {
+  for (let i = 0; i < words.length; i++) words[i] += amount;
+}
+
+/** @param {Int32Array} steps @param {number} total */
+function accumulate(steps, total) {
+  for (let i = 0; i < steps.length; i++) steps[i] = total += steps[i];
+}
+
+/** @param {Int32Array} words @param {number} unit */
+function scaled(words, unit) {
+  const values = new Float64Array(words.length);
+  for (let i = 0; i < words.length; i++) values[i] = words[i] * unit;
+  return values;
 }

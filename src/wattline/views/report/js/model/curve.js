@@ -99,7 +99,7 @@ export class Readings {
     /** @type {Float64Array} */
     let finest = new Float64Array(0);
     for (const { edges } of total.curves) if (edges.length > finest.length) finest = edges;
-    const inner = finest.filter((time) => time > 0 && time < duration * (1 - 1e-9));
+    const inner = finest.subarray(firstAbove(finest, 0), firstAbove(finest, duration * (1 - 1e-9)));
     this.edges = new Float64Array(inner.length + 2).fill(duration, 1);
     this.edges.set(inner, 1);
     this.levels = total.levels(this.edges);

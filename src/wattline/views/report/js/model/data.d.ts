@@ -66,7 +66,7 @@ export interface CodeData {
 
 export interface RunData {
   title: string;
-  file: string;
+  file: string | null;
   summary: Summary;
   start_unix_s: number | null;
   has_stacks: boolean;

@@ -82,7 +82,7 @@ function split(run, range) {
   const energy_j = Number.isNaN(idle_j + active_j) ? total_j : idle_j + active_j;
   const rest = total_j - (idle_j || 0) - (active_j || 0) - (others_j || 0);
   // Each of the four sums is rounded to within a unit, which leaves a little over.
-  const noise = 1e-7 * (run.data.summary.total_j ?? 0);
+  const noise = 2e-7 * (run.data.summary.total_j ?? 0);
   const unattributed_j = rest < noise ? 0 : rest;
   return { energy_j, total_j, idle_j, active_j, others_j, unattributed_j };
 }

@@ -25,8 +25,8 @@ export class Machine {
     });
     this.domains = power.domains.map((one) => ({ ...one, curve: new Curve(powerEdges, one) }));
     this.power = new Total(this.domains.filter((one) => one.counted).map((one) => one.curve));
-    this.costs = new Stretches(data.costs, tick_s, offset_s);
-    this.spans = new Stretches(data.spans, tick_s, offset_s);
+    this.costs = new Stretches(data.costs, data);
+    this.spans = new Stretches(data.spans, data);
   }
 }
 

@@ -1,5 +1,6 @@
 import { firstAbove, sumBy } from "./numbers.js";
 
+/** @import { NodeData } from "./data.js" */
 /** @import { Range } from "./numbers.js" */
 /** @typedef {{each: Float64Array, by_track: Float64Array, by_label: Float64Array | null}} Amount */
 /**
@@ -17,8 +18,12 @@ export class Stretches {
   /** @type {Map<string, {byTrack: Float64Array, byLabel: Float64Array}>} */
   #rounded = new Map();
 
-  /** @param {StretchData} data @param {number} tick @param {number} offset */
-  constructor({ track, label, pause, length, amounts, window_s }, tick, offset) {
+  /** @param {StretchData} data @param {NodeData} node */
+  constructor(
+    { track, label, pause, length, amounts, window_s },
+    { tick_s, offset_s, duration_s },
+  ) {
+    this.extent = { from: offset_s, to: offset_s + duration_s };
     this.track = track;
     this.label = label;
     this.amounts = amounts;
@@ -28,8 +33,8 @@ export class Stretches {
     /** The latest end so far on the track, which is sorted even where stretches overlap. */
     const reach = (this.reach = new Float64Array(track.length));
     for (let i = 0, ticks = 0; i < track.length; i++) {
-      start[i] = offset + (ticks += pause[i]) * tick;
-      end[i] = offset + (ticks += length[i]) * tick;
+      start[i] = offset_s + (ticks += pause[i]) * tick_s;
+      end[i] = offset_s + (ticks += length[i]) * tick_s;
       reach[i] = track[i] === track[i - 1] ? Math.max(reach[i - 1], end[i]) : end[i];
     }
     const tracks = Object.values(amounts)[0].by_track.length;
@@ -70,16 +75,22 @@ export class Stretches {
    */
   addUp(name, range, cut = (_, share) => share) {
     const { each, by_track, by_label } = this.amounts[name];
-    const { label } = this;
+    const { label, start, end } = this;
     const { from, to } = range;
+    if (from <= this.extent.from && to >= this.extent.to) {
+      return { byTrack: by_track, byLabel: by_label ?? new Float64Array(0) };
+    }
     const byTrack = new Float64Array(by_track.length);
     const byLabel = new Float64Array(by_label?.length ?? 0);
     for (let track = 0; track < byTrack.length; track++) {
       const [first, beyond] = this.within(track, range);
       let total = 0;
       for (let i = first; i < beyond; i++) {
-        const share = this.share(i, from, to);
-        const amount = each[i] * (share > 0 && share < 1 ? cut(i, share) : share);
+        let amount = each[i];
+        if (start[i] < from || end[i] > to) {
+          const share = this.share(i, from, to);
+          amount *= share > 0 && share < 1 ? cut(i, share) : share;
+        }
         total += amount;
         if (by_label) byLabel[label[i]] += amount;
       }

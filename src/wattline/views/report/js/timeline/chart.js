@@ -5,6 +5,7 @@ import { trimmed } from "../ui/format.js";
 import { axis, withGaps } from "../ui/plot.js";
 import { GUTTER } from "./scale.js";
 
+/** @import { Range } from "../model/numbers.js" */
 /** @import { TimeScale } from "./scale.js" */
 /** @import { Plan, Series } from "./series.js" */
 
@@ -12,6 +13,7 @@ import { GUTTER } from "./scale.js";
 export class Chart {
   element = el("div", { class: "chart" });
   #plotHost = el("div");
+  #basis = el("span", { class: "basis" });
   /** @type {import("uplot") | undefined} */
   #plot;
   /** @type {Map<Series, HTMLElement>} */
@@ -27,16 +29,15 @@ export class Chart {
   /** @param {Plan} plan */
   use(plan) {
     this.plan = plan;
-    this.#plot?.destroy();
-    this.#plot = undefined;
+    this.#discardPlot();
     this.#values = new Map(plan.series.map((series) => [series, el("b")]));
     const keys = plan.series.map((series) => {
       const click = () => {
         series.hidden = !series.hidden;
         key.ariaPressed = `${!series.hidden}`;
-        this.#plot?.destroy();
-        this.#plot = undefined;
+        this.#discardPlot();
         this.draw();
+        this.showLevels();
       };
       const parts = [swatch(series.colour || "var(--ink)"), series.name, this.#values.get(series)];
       const key = el(
@@ -48,9 +49,14 @@ export class Chart {
     });
     fill(
       this.element,
-      el("div", { class: "legend" }, el("h3", {}, plan.title), keys),
+      el("div", { class: "legend" }, el("h3", {}, plan.title), keys, this.#basis),
       this.#plotHost,
     );
+  }
+
+  #discardPlot() {
+    this.#plot?.destroy();
+    this.#plot = undefined;
   }
 
   get #shown() {
@@ -101,7 +107,7 @@ export class Chart {
     const bands = envelope.length ? [{ series: [1, 2], fill: () => themed("band") }] : [];
     const series = shown.map(({ colour }, i) => {
       if (!colour) return { points, width: 1, stroke: () => themed("ink") };
-      const fill = `${colour}${stacked ? "99" : "1a"}`;
+      const fill = stacked || shown.length === 1 ? `${colour}99` : undefined;
       if (stacked && i) bands.push({ series: [first + i, first + i - 1], fill });
       return { points, width: stacked ? 1 : 1.5, stroke: colour, fill };
     });
@@ -118,7 +124,7 @@ export class Chart {
         axis({
           size: GUTTER,
           space: height > 100 ? 34 : 20,
-          values: (_, ticks) => ticks.map(format).map(trimmed),
+          values: (_, ticks) => ticks.map((tick) => trimmed(format(tick)).replace(" CPUs", "")),
         }),
       ],
       series: [{}, ...envelope, ...series],
@@ -127,25 +133,23 @@ export class Chart {
     return new uPlot(options, [[]], this.#plotHost);
   }
 
-  /** Each curve's level in the pixel around a time. @param {number} time */
-  readingsAt(time) {
-    const { run, secondsPerPixel } = this.scale;
-    const pixel = {
-      from: Math.max(time - secondsPerPixel / 2, 0),
-      to: Math.min(time + secondsPerPixel / 2, run.duration),
-    };
-    const inGap = this.plan.readings && this.plan.stacked && Number.isNaN(run.power.mean(pixel));
+  /** Each curve's mean level. @param {Range} range */
+  readings(range) {
+    const { readings, stacked, format } = this.plan;
+    const inGap = readings && stacked && Number.isNaN(this.scale.run.power.mean(range));
     return this.#shown.map((series) => {
-      const value = this.plan.format(inGap ? NaN : series.total.mean(pixel));
+      const value = format(inGap ? NaN : series.total.mean(range));
       return { series, name: series.name, colour: series.colour || "var(--ink)", value };
     });
   }
 
-  /** Writes the levels at the reference line into the legend. */
-  showReference() {
-    const { reference } = this.scale.run;
-    if (Number.isNaN(reference)) return;
-    for (const { series, value } of this.readingsAt(reference))
+  /** Writes into the legend the levels at the reference line, or else their means over the view. */
+  showLevels() {
+    const { reference, view } = this.scale.run;
+    const placed = !Number.isNaN(reference);
+    this.#basis.textContent = placed ? "at the line" : "mean in view";
+    for (const { series, value } of this.readings(placed ? this.scale.pixelAt(reference) : view)) {
       this.#values.get(series)?.replaceChildren(value);
+    }
   }
 }

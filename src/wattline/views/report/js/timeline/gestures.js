@@ -24,10 +24,11 @@ export function listenToPointer(stage, scale, click) {
   const grips = (event, time) => Math.abs(xOf(event) - scale.x(time ?? NaN)) < GRIP;
   /** @param {MouseEvent} event */
   const onRuler = (event) => /** @type {Element} */ (event.target).matches(".ruler, .reference *");
+  /** @param {MouseEvent} event */
+  const onControl = (event) => /** @type {Element} */ (event.target).closest("button");
 
   stage.addEventListener("pointerdown", (down) => {
-    const onControl = /** @type {Element} */ (down.target).closest("button");
-    if (onControl || xOf(down) < GUTTER - GRIP || down.button > 1) return;
+    if (onControl(down) || xOf(down) < GUTTER - GRIP || down.button > 1) return;
     const start = timeOf(down);
     if (down.shiftKey || down.button === 1)
       return drag(stage, down, (event) => run.pan(start - timeOf(event)));
@@ -50,7 +51,7 @@ export function listenToPointer(stage, scale, click) {
     stage.style.cursor =
       onRuler(event) || edges.some((time) => grips(event, time)) ? "ew-resize" : "";
   });
-  stage.addEventListener("dblclick", () => run.look(run.whole.range));
+  stage.addEventListener("dblclick", (event) => onControl(event) || run.look(run.whole.range));
   /** A plain wheel is left to scroll the page. @param {WheelEvent} event */
   const wheel = (event) => {
     const pixels = event.deltaMode ? 30 : 1;

@@ -68,23 +68,20 @@ export class Lanes {
 
   draw() {
     const pen = blank(this.#canvas, this.#lanes.length * ROW);
-    const [muted, grid] = [themed("muted"), themed("grid")];
+    const [muted, grid, line] = ["muted", "grid", "line"].map(themed);
     this.#lanes.forEach((lane, row) => {
+      const opensThread = lane.title !== this.#lanes[row - 1]?.title;
+      pen.fillStyle = line;
+      if (opensThread && row) pen.fillRect(0, -1, GUTTER + this.scale.width, 1);
       pen.fillStyle = muted;
-      caption(pen, lane.title, 0, ROW / 2, GUTTER - 8);
+      if (opensThread) caption(pen, lane.title, 0, ROW / 2, GUTTER - 8);
+      else if (lane.kind === "gpu") caption(pen, "on a GPU", 12, ROW / 2, GUTTER);
       if (lane.kind === "regions") this.#drawRegions(pen, lane);
       else {
         block(pen, grid, GUTTER, 1, this.scale.width, ROW - 3);
         this.#drawWork(pen, lane);
       }
-      pen.setTransform(
-        devicePixelRatio,
-        0,
-        0,
-        devicePixelRatio,
-        0,
-        (row + 1) * ROW * devicePixelRatio,
-      );
+      pen.translate(0, ROW);
     });
   }
 
@@ -120,7 +117,7 @@ export class Lanes {
     const busy = lane.kind === "gpu" ? energy : cpu;
     const full = lane.kind === "gpu" ? greatest(energy) : secondsPerPixel;
     for (let x = 0; x < width; x++) {
-      if (!busy[x]) continue;
+      if (busy[x] <= (lane.kind === "gpu" ? 0.005 * full : 0)) continue;
       const height = clamp(busy[x] / full, 0.12, 1) * (ROW - 3);
       pen.fillStyle =
         lane.kind === "gpu" ? seriesColour(2) : heat.at(position(energy[x] / cpu[x])).fill;
@@ -151,12 +148,13 @@ export class Lanes {
     const [eachJ, eachS] = [costs.amounts.joules.each, costs.amounts.cpu_s.each];
     const { start, end, label } = costs;
     const { from } = run.view;
+    const pixelsPerSecond = 1 / secondsPerPixel;
     const [first, beyond] = costs.within(track, run.view);
     for (let i = first; i < beyond; i++) {
-      const left = (start[i] - from) / secondsPerPixel;
-      const right = Math.max((end[i] - from) / secondsPerPixel, left + 1e-6);
-      for (let x = Math.max(Math.floor(left), 0); x < right && x < width; x++) {
-        const inside = Math.min(right, x + 1) - Math.max(left, x);
+      const left = (start[i] - from) * pixelsPerSecond;
+      const right = (end[i] - from) * pixelsPerSecond + 1e-6;
+      for (let x = left > 0 ? left | 0 : 0; x < right && x < width; x++) {
+        const inside = (right < x + 1 ? right : x + 1) - (left > x ? left : x);
         const share = inside / (right - left);
         energy[x] += eachJ[i] * share;
         cpu[x] += eachS[i] * share;
@@ -212,28 +210,23 @@ export class Lanes {
   }
 }
 
-/** @param {Machine} machine @param {boolean} namesNode */
+/** @param {Machine} machine @param {boolean} namesNode @returns {Lane[][]} */
 function lanesByThread(machine, namesNode) {
   const { threads, spans, name: node } = machine.data;
-  /** @type {Lane[][]} */
-  const lanes = threads.map(() => []);
+  const { firsts } = machine.costs;
+  /** @type {number[][]} */
+  const regionTracks = threads.map(() => []);
   spans.depth.forEach((depth, track) => {
-    if (depth < 0 || depth >= DEEPEST_REGION) return;
-    lanes[spans.thread[track]].push({
-      machine,
-      track,
-      title: depth ? "" : "Phases",
-      kind: "regions",
-    });
+    if (depth >= 0 && depth < DEEPEST_REGION) regionTracks[spans.thread[track]].push(track);
   });
-  threads.forEach(({ name, tid }, thread) => {
+  return threads.map(({ name, tid }, thread) => {
     const title = [namesNode && node, name, tid].filter(Boolean).join(" ");
-    const { firsts } = machine.costs;
-    const [cpu, gpu] = [2 * thread, 2 * thread + 1];
-    if (firsts[cpu] < firsts[gpu] || lanes[thread].length)
-      lanes[thread].push({ machine, track: cpu, title, kind: "cpu" });
-    if (firsts[gpu] < firsts[gpu + 1])
-      lanes[thread].push({ machine, track: gpu, title: `GPU, ${title}`, kind: "gpu" });
+    /** @param {Lane["kind"]} kind @param {number} track */
+    const lane = (kind, track) => ({ machine, track, title, kind });
+    const work = [lane("cpu", 2 * thread), lane("gpu", 2 * thread + 1)];
+    return [
+      ...regionTracks[thread].map((track) => lane("regions", track)),
+      ...work.filter(({ track }) => firsts[track] < firsts[track + 1]),
+    ];
   });
-  return lanes;
 }

@@ -109,7 +109,7 @@ function tiles(run) {
   return [
     tile("Energy", "energy_j", figures.split().energy_j, joules),
     tile("Time", "duration_s", seconds, duration),
-    tile("Mean power", "mean_w", run.power.mean(range), watts),
+    tile("Mean machine power", "mean_w", run.power.mean(range), watts),
     tile(`Peak over ${duration(run.readings.period)}`, "peak_w", figures.peakWatts, watts),
     mean("Mean CPU", "program_cpus", cpus),
     mean("Mean memory", "program_memory_bytes", bytes),

@@ -6,7 +6,7 @@ const LONG_STEPS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7
 const TICK_ROOM = 110;
 
 /** The room for names and axes, left of every row. */
-export const GUTTER = 104;
+export const GUTTER = 120;
 
 /** Between times and places across the timeline. */
 export class TimeScale {
@@ -31,6 +31,12 @@ export class TimeScale {
   /** @param {number} x */
   time(x) {
     return this.run.view.from + (x - GUTTER) * this.secondsPerPixel;
+  }
+
+  /** The time that one pixel covers. @param {number} time */
+  pixelAt(time) {
+    const half = this.secondsPerPixel / 2;
+    return { from: Math.max(time - half, 0), to: Math.min(time + half, this.run.duration) };
   }
 
   /** @param {number} time */

@@ -80,7 +80,7 @@ export function usagePlans(run) {
   };
   const supply = { name: "Supply", colour: seriesColour(2) };
   return [
-    plan("CPU", cpus, ["program_cpus", program], ["others_cpus", others]),
+    plan("CPU use", cpus, ["program_cpus", program], ["others_cpus", others]),
     plan("Memory", bytes, ["program_memory_bytes", { name: "Program", colour: seriesColour(2) }]),
     plan("Voltage", (value) => quantity(value, "V"), ["voltage_v", supply]),
     plan("Current", (value) => quantity(value, "A"), ["current_a", supply]),

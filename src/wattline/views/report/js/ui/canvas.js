@@ -19,10 +19,12 @@ export function repaint() {
 /** Clears a canvas and sizes it for the screen. Units are CSS pixels. @param {HTMLCanvasElement} canvas @param {number} height */
 export function blank(canvas, height, width = canvas.clientWidth) {
   canvas.style.height = `${height}px`;
-  canvas.width = Math.round(width * devicePixelRatio);
-  canvas.height = Math.round(height * devicePixelRatio);
+  const [across, down] = [width, height].map((size) => Math.round(size * devicePixelRatio));
+  if (canvas.width !== across) canvas.width = across;
+  if (canvas.height !== down) canvas.height = down;
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  pen.clearRect(0, 0, width + 1, height + 1);
   pen.font = FONT;
   pen.textBaseline = "middle";
   return pen;

@@ -25,6 +25,8 @@ import { hideTip, showTip } from "./tooltip.js";
 const ROW = 22;
 const MOST_ROWS = 300;
 const CALLERS_SHOWN = 4;
+const MOST_ROWS_SHOWN = 22;
+const LEGIBLE = 24;
 const THINNEST = 0.7;
 
 /** Callers above callees, each as wide as its amount. */
@@ -34,6 +36,8 @@ export class FlameGraph {
     role: "application",
     "aria-label": "Flame graph. Arrow keys move, Enter zooms, Escape zooms out.",
   });
+  #frame = el("div", {}, this.#canvas);
+  #rowsShown = 4;
   #found = el("output");
   #detail = el("div", { class: "detail", "aria-live": "polite" });
   /** @type {Box[]} */
@@ -47,7 +51,7 @@ export class FlameGraph {
   constructor(host, flames, controls, key) {
     this.flames = flames;
     const canvas = this.#canvas;
-    const figure = el("figure", { class: "flames" }, key, el("div", {}, canvas));
+    const figure = el("figure", { class: "flames" }, key, this.#frame);
     const search = searchBox("Search functions", (text) => {
       const has = (/** @type {string} */ name) => Number(name.toLowerCase().includes(text));
       this.#matches = text ? Uint8Array.from(flames.names, has) : null;
@@ -95,8 +99,12 @@ export class FlameGraph {
     this.#boxes = this.#layOut(widths, whole);
     if (!this.#boxes.some(({ node }) => node === this.#focus)) this.#focus = this.#root;
     const rows = 1 + (this.#boxes.at(-1)?.row ?? 0);
-    // Never shorter than before, or the page would jump with every selection.
-    const pen = blank(this.#canvas, Math.max(rows * ROW, this.#canvas.clientHeight));
+    const pen = blank(this.#canvas, rows * ROW);
+    // Slivers below the last legible row are left to scroll to. The frame never shrinks, or the
+    // page would jump with every selection.
+    const legible = this.#boxes.findLast(({ width }) => width > LEGIBLE)?.row ?? 0;
+    this.#rowsShown = Math.max(this.#rowsShown, Math.min(legible + 2, MOST_ROWS_SHOWN));
+    this.#frame.style.height = `${this.#rowsShown * ROW}px`;
     const [ink, faded] = [themed("ink"), themed("line")];
     const [muted, matches] = [themed("muted"), this.#matches];
     for (const { node, x, width, row } of this.#boxes) {
@@ -104,7 +112,7 @@ export class FlameGraph {
       if (matches && !matches[tree.label[node]]) shade = { fill: faded, ink: muted };
       const y = row * ROW;
       block(pen, shade.fill, x, y, width > 2 ? width - 1 : width, ROW - 1);
-      if (width > 24) {
+      if (width > LEGIBLE) {
         const [name, amount] = [this.#name(node), width > 90 ? figure(node) : ""];
         const taken = pen.measureText(amount).width + 12;
         const fits = amount && pen.measureText(name).width + taken + 12 < width;
@@ -192,7 +200,7 @@ export class FlameGraph {
   #zoom(node) {
     this.#root = this.#focus = node;
     this.draw();
-    this.#canvas.parentElement?.scrollTo(0, 0);
+    this.#frame.scrollTo(0, 0);
     if (node >= 0) this.flames.open?.(node, false);
   }
 
@@ -203,6 +211,6 @@ export class FlameGraph {
     if (!next) return;
     this.#focus = next.node;
     this.draw();
-    this.#canvas.parentElement?.scrollTo(0, (next.row - 10) * ROW);
+    this.#frame.scrollTo(0, (next.row + 2 - this.#rowsShown) * ROW);
   }
 }

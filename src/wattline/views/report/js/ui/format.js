@@ -43,6 +43,7 @@ export function duration(seconds) {
 
 /** @param {number} share */
 export function percent(share) {
+  if (share > 1e-6 && share < 0.0005) return "<0.1%";
   return Number.isFinite(share) ? `${(100 * share).toFixed(1)}%` : "";
 }
 
@@ -64,6 +65,11 @@ export function baseName(path) {
 /** @param {{file: string | null, module: string | null}} code @param {Maybe} line */
 export function place({ file, module }, line) {
   return file ? baseName(file) + (line ? `:${line}` : "") : (module ?? "");
+}
+
+/** @param {{from: number, to: number}} range */
+export function interval({ from, to }) {
+  return [from, to].map((time) => moment(time, (to - from) / 100)).join(" to ");
 }
 
 /**

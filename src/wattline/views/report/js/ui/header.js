@@ -1,6 +1,6 @@
 import { repaint } from "./canvas.js";
 import { button, el, fill } from "./dom.js";
-import { moment } from "./format.js";
+import { interval } from "./format.js";
 
 /** @import { Run } from "../model/run.js" */
 
@@ -52,12 +52,8 @@ function selectionChip(run) {
     click: () => run.select(),
   });
   run.on("selection", () => {
-    const { from, to } = run.figures.range;
     chip.hidden = !run.selection;
-    fill(
-      chip,
-      `${run.letter} ${moment(from, (to - from) / 100)} to ${moment(to, (to - from) / 100)} ×`,
-    );
+    fill(chip, `${run.letter} ${interval(run.figures.range)} ×`);
   });
   return chip;
 }

@@ -3,7 +3,7 @@ import { Tree } from "../model/tree.js";
 import { change } from "../ui/colours.js";
 import { choice, el, notice } from "../ui/dom.js";
 import { FlameGraph } from "../ui/flamegraph.js";
-import { duration, joules, percent, place, signed } from "../ui/format.js";
+import { duration, interval, joules, percent, place, signed } from "../ui/format.js";
 import { Table } from "../ui/table.js";
 
 /** @import { Page } from "../main.js" */
@@ -48,6 +48,8 @@ export function mount(host, { data, page: { runs } }) {
     change.key("only in A", "only in B"),
     el("span", { class: "hint" }, `Blue is less in B and orange is more: ${what}.`),
   );
+  const scope = el("span");
+  key.append(scope);
   const graph = new FlameGraph(
     host,
     {
@@ -113,6 +115,10 @@ export function mount(host, { data, page: { runs } }) {
   for (const run of runs) {
     run.on("selection", () => {
       sides = add();
+      const parts = runs.map(({ letter, selection }) =>
+        selection ? `${interval(selection)} of ${letter}` : `all of ${letter}`,
+      );
+      scope.textContent = `Comparing ${parts.join(" with ")}.`;
       graph.draw();
       showRows();
     });

@@ -1,10 +1,12 @@
 import { heat } from "../ui/colours.js";
 import { choice, el, notice } from "../ui/dom.js";
 import { FlameGraph } from "../ui/flamegraph.js";
-import { duration, joules, moment, percent, place, watts } from "../ui/format.js";
+import { duration, interval, joules, percent, place, watts } from "../ui/format.js";
 
 /** @import { Page } from "../main.js" */
 /** @import { Run } from "../model/run.js" */
+
+export const followsSelection = true;
 
 /** @param {HTMLElement} host @param {{run: Run, page: Page}} context */
 export function mount(host, { run, page }) {
@@ -43,9 +45,7 @@ export function mount(host, { run, page }) {
     ].filter(({ value }) => value);
   }
   function title() {
-    const { from, to } = run.figures.range;
-    const [start, end] = [from, to].map((time) => moment(time, (to - from) / 1000));
-    return `${data.title}: ${measure === "joules" ? "energy" : "CPU time"} by function, ${start} to ${end}`;
+    return `${data.title}: ${measure === "joules" ? "energy" : "CPU time"} by function, ${interval(run.figures.range)}`;
   }
   const basis =
     data.summary.attribution === "regression"

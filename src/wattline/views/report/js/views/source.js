@@ -17,6 +17,8 @@ import { baseName, count, duration, joules, percent } from "../ui/format.js";
 const MOST_ROWS = 400;
 const STRIP_HEIGHT = 22;
 
+export const followsSelection = true;
+
 /** @param {HTMLElement} host @param {{run: Run}} context */
 export function mount(host, { run }) {
   const files = sampledFiles(run);

@@ -17,6 +17,8 @@ const ENERGY = {
 const ACTIVE = { key: "active_j", title: "Active", format: joules, hint: "Energy above idle" };
 const CPU = { key: "cpu_s", title: "CPU time", format: duration };
 
+export const followsSelection = true;
+
 /** @param {HTMLElement} host @param {{run: Run}} context */
 export function mount(host, { run }) {
   const kinds = {

@@ -9,7 +9,7 @@ import { GUTTER, TimeScale } from "../timeline/scale.js";
 import { powerPlans, usagePlans } from "../timeline/series.js";
 import { keepDrawn } from "../ui/canvas.js";
 import { button, choice, el } from "../ui/dom.js";
-import { duration, joules, signed } from "../ui/format.js";
+import { duration, interval, joules, signed } from "../ui/format.js";
 import { saveButton } from "../ui/image.js";
 import { hideTip, showTip } from "../ui/tooltip.js";
 
@@ -47,7 +47,7 @@ export function mount(host, { run, page }) {
 
   function showReference() {
     marks.draw();
-    for (const chart of charts) chart.showReference();
+    for (const chart of charts) chart.showLevels();
   }
   function draw() {
     for (const row of rows) row.draw();
@@ -82,7 +82,7 @@ export function mount(host, { run, page }) {
       button("+", () => run.zoom(0.5), "Zoom in"),
       toSelection,
       button("Fit", () => run.look(run.whole.range)),
-      saveButton(stage, "timeline", () => run.data.title),
+      saveButton(stage, "timeline", () => `${run.data.title}, ${interval(run.view)}`),
     ),
   );
   host.style.setProperty("--gutter", `${GUTTER}px`);
@@ -112,7 +112,7 @@ export function mount(host, { run, page }) {
     const time = scale.time(x);
     const levels = charts.flatMap((chart, row) =>
       chart
-        .readingsAt(time)
+        .readings(scale.pixelAt(time))
         .map((one) =>
           row ? { ...one, name: `${chart.plan.title}, ${one.name.toLowerCase()}` } : one,
         ),
