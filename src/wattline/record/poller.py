@@ -5,14 +5,15 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import ClassVar
 
 from wattline.core.schema import GPU_USE, PAUSE_SUSPEND, PAUSES, READINGS, Table
 from wattline.record.journal import Journal
-from wattline.sensors.sensor import Sensor
+from wattline.sensors.sensor import Sensor, poll_period_s
 
 _pack_reading = READINGS.row.pack
-_SLOW_PERIOD_S = 0.05
-_SLOW_READ_PATIENCE_S = 0.5
+_LEAST_PATIENCE_S, _MOST_PATIENCE_S = 0.5, 4.0
 _SUSPEND_NS = 50_000_000
 _FIRST_CHANGE_PATIENCE_S = 0.05
 
@@ -25,27 +26,64 @@ def time_suspended_ns() -> int:
 class _SlowReader(threading.Thread):
     """Reads one sensor that may block, without holding up the others."""
 
+    # When each read under way began, by the sensor's id. One that hangs outlives its recording,
+    # and the next recording with the same sensor must neither join it nor wait for it.
+    _reading_since: ClassVar[dict[int, float]] = {}
+
     def __init__(self, sensor: Sensor, first_domain: int) -> None:
         super().__init__(name="wattline-sensor", daemon=True)
         self.rows: deque[tuple[Table, tuple[float, ...]]] = deque()
-        self.has_read = threading.Event()
-        self.stopping = threading.Event()
+        self._has_read = threading.Event()
+        self._has_finished = threading.Event()
+        self._stopping = threading.Event()
         self._sensor = sensor
         self._first_domain = first_domain
+        self._period_s = poll_period_s(sensor)
+        self._read_took_s = 0.0
 
     def run(self) -> None:
         last = False
         while not last:
-            last = self.stopping.is_set()
-            before = time.monotonic_ns()
-            values = self._sensor.read()
-            now = (before + time.monotonic_ns()) // 2
-            for domain, value in enumerate(values, self._first_domain):
-                self.rows.append((READINGS, (now, domain, value)))
-            self.has_read.set()
-            for pid, share in self._sensor.use_by_process():
-                self.rows.append((GPU_USE, (now, self._first_domain, pid, share)))
-            self.stopping.wait(_SLOW_PERIOD_S)
+            last = self._stopping.is_set()
+            began = time.monotonic()
+            if self._reading_since.setdefault(id(self._sensor), began) is began:
+                with suppress(Exception):  # a sensor that fails is a silent one
+                    self._read()
+                del self._reading_since[id(self._sensor)]
+                self._read_took_s = time.monotonic() - began
+                self._has_read.set()
+            self._stopping.wait(max(self._period_s - self._read_took_s, self._period_s / 4))
+        self._has_finished.set()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def wait_for_first(self, asked_at: float) -> None:
+        self._wait(self._has_read, asked_at, reads=1)
+
+    def wait_for_last(self, asked_at: float) -> None:
+        self._wait(self._has_finished, asked_at, reads=2)  # one may have been under way
+
+    def _wait(self, done: threading.Event, asked_at: float, reads: int) -> None:
+        """As long as this sensor's reads can be expected to take; not at all once it has hung."""
+        usual_s = max(self._period_s, self._read_took_s)
+        patience_s = min(_LEAST_PATIENCE_S + reads * usual_s, _MOST_PATIENCE_S)
+        while not done.is_set():
+            since = min(self._reading_since.get(id(self._sensor), asked_at), asked_at)
+            left_s = since + patience_s - time.monotonic()
+            if left_s <= 0:
+                return
+            done.wait(left_s)
+
+    def _read(self) -> None:
+        before = time.monotonic_ns()
+        values = self._sensor.read()
+        now = (before + time.monotonic_ns()) // 2
+        for domain, value in enumerate(values, self._first_domain):
+            self.rows.append((READINGS, (now, domain, value)))
+        self._has_read.set()
+        for pid, share in self._sensor.use_by_process():
+            self.rows.append((GPU_USE, (now, self._first_domain, pid, share)))
 
 
 class Poller:
@@ -74,8 +112,9 @@ class Poller:
         """Takes the first readings, and returns the time from which all are valid."""
         for reader in self._slow:
             reader.start()
+        asked_at = time.monotonic()
         for reader in self._slow:
-            reader.has_read.wait(_SLOW_READ_PATIENCE_S)
+            reader.wait_for_first(asked_at)
         self._first_values = self._read_until_valid()
         return self._read_at
 
@@ -105,19 +144,19 @@ class Poller:
         """Takes the last readings, and returns their time."""
         self._last_values = self._read_until_valid()
         for reader in self._slow:
-            reader.stopping.set()
+            reader.stop()
         self.notice_suspend(self._read_at)
         return self._read_at
 
     def settle(self, run_s: float) -> None:
         """Waits for slow sensors, and for a counter that the run was too short to see move."""
-        deadline = time.monotonic() + _FIRST_CHANGE_PATIENCE_S - run_s
+        asked_at = time.monotonic()
+        deadline = asked_at + _FIRST_CHANGE_PATIENCE_S - run_s
         while self.fast and self._last_values == self._first_values and time.monotonic() < deadline:
             time.sleep(0.001)
             self._last_values = self._read_until_valid()
-        deadline = time.monotonic() + _SLOW_READ_PATIENCE_S
         for reader in self._slow:
-            reader.join(max(deadline - time.monotonic(), 0))
+            reader.wait_for_last(asked_at)
         self.collect()
 
     def _read_until_valid(self) -> list[Sequence[float]]:

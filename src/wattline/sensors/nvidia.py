@@ -22,10 +22,22 @@ _REMEDIES = {
 }
 
 
-class _Device(NamedTuple):
+class GpuHandle(NamedTuple):
     index_in_nvml: int
     handle: Any
     uuid: str
+
+
+def gpu_views(index: int, limit_w: float = math.nan) -> tuple[Domain, Domain]:
+    counter = Domain(
+        f"gpu-{index}",
+        "gpu",
+        "nvml",
+        scale=1e-3,
+        resolution_s=_COUNTER_PERIOD_S,
+        limit_w=None if math.isnan(limit_w) else limit_w,
+    )
+    return counter, counter._replace(kind="power")
 
 
 class Gpu:
@@ -33,23 +45,16 @@ class Gpu:
 
     slow = True
 
-    def __init__(self, nvml: Any, device: _Device) -> None:
+    def __init__(self, nvml: Any, device: GpuHandle) -> None:
         self._nvml = nvml
         self._handle = device.handle
         self._newest_sample_us = 0
         self._tells_processes = True
         limit_mw = self._ask("nvmlDeviceGetEnforcedPowerLimit")
-        counter = Domain(
-            f"gpu-{device.index_in_nvml}",
-            "gpu",
-            "nvml",
-            scale=1e-3,
-            resolution_s=_COUNTER_PERIOD_S,
-            limit_w=None if math.isnan(limit_mw) else limit_mw / 1e3,
-        )
+        counter, power = gpu_views(device.index_in_nvml, limit_mw / 1e3)
         views: dict[Domain, Callable[[], float]] = {
             counter: lambda: self._ask("nvmlDeviceGetTotalEnergyConsumption"),
-            counter._replace(kind="power"): self._power_mw,
+            power: self._power_mw,
         }
         self._has_instant_power = not math.isnan(self._instant_power_mw())
         # Only a call tells whether a reading exists: even recent GPUs can refuse.
@@ -154,7 +159,7 @@ def _add_gpus(nvml: Any, visible: str | None, found: Discovery) -> None:
             what = f"NVML refuses GPU {index}"
             found.missing.append(_refused(f"gpu-{index}", what, error, present=error.value != 4))
         else:
-            devices.append(_Device(index, handle, _uuid(nvml, handle)))
+            devices.append(GpuHandle(index, handle, _uuid(nvml, handle)))
     if visible is not None:
         devices = _visible(nvml, sorted(devices, key=lambda one: _bus(nvml, one)), visible, found)
     for device in devices:
@@ -176,7 +181,7 @@ def _uuid(nvml: Any, handle: Any) -> str:
     return ""
 
 
-def _bus(nvml: Any, device: _Device) -> tuple[int, ...]:
+def _bus(nvml: Any, device: GpuHandle) -> tuple[int, ...]:
     """CUDA numbers like GPUs by their place on the bus, which NVML's order need not follow."""
     with suppress(nvml.NVMLError):
         pci = nvml.nvmlDeviceGetPciInfo(device.handle)
@@ -184,8 +189,10 @@ def _bus(nvml: Any, device: _Device) -> tuple[int, ...]:
     return (0, 0, 0, device.index_in_nvml)
 
 
-def _visible(nvml: Any, devices: list[_Device], visible: str, found: Discovery) -> list[_Device]:
-    chosen: list[_Device] = []
+def _visible(
+    nvml: Any, devices: list[GpuHandle], visible: str, found: Discovery
+) -> list[GpuHandle]:
+    chosen: list[GpuHandle] = []
     for entry in (part.strip() for part in visible.split(",")):
         matches = []
         if entry.isascii() and entry.isdigit():
@@ -202,7 +209,7 @@ def _visible(nvml: Any, devices: list[_Device], visible: str, found: Discovery) 
     return chosen
 
 
-def _note_unlike_gpus(nvml: Any, devices: list[_Device], found: Discovery) -> None:
+def _note_unlike_gpus(nvml: Any, devices: list[GpuHandle], found: Discovery) -> None:
     with suppress(nvml.NVMLError):
         if len({nvml.nvmlDeviceGetName(device.handle) for device in devices}) > 1:
             message = (
@@ -212,7 +219,9 @@ def _note_unlike_gpus(nvml: Any, devices: list[_Device], found: Discovery) -> No
             found.caveats.append(Caveat("gpu_order", message))
 
 
-def _mig_parent(nvml: Any, devices: list[_Device], entry: str, found: Discovery) -> list[_Device]:
+def _mig_parent(
+    nvml: Any, devices: list[GpuHandle], entry: str, found: Discovery
+) -> list[GpuHandle]:
     if entry.startswith("MIG-GPU-"):  # the older spelling: MIG-GPU-uuid/instance/instance
         uuid = entry.removeprefix("MIG-").partition("/")[0]
     else:

@@ -1,16 +1,16 @@
 """Intel and AMD energy counters (RAPL), through the kernel's powercap tree."""
 
-import errno
-import math
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 from wattline.core.domain import Domain
-from wattline.sensors.sensor import Discovery, Missing
+from wattline.sensors.device import Device, fault_of
+from wattline.sensors.sensor import Discovery, Missing, Sensor
+from wattline.sensors.sysfs import group_remedy, read_text, unreadable
 
 # The MSR view comes first; mmio repeats it and is used only for what the MSR view lacks.
 _ZONE = re.compile(r"(intel-rapl|intel-rapl-mmio):([0-9a-f]+)(?::([0-9a-f]+))?")
@@ -24,7 +24,7 @@ class _Zone(NamedTuple):
     path: str  # of energy_uj
 
 
-class _Counter:
+class Counter:
     """A file that is kept open, which makes a read ten times cheaper."""
 
     def __init__(self, path: str) -> None:
@@ -55,30 +55,6 @@ class _Counter:
             self._fd = None
 
 
-class Rapl:
-    slow = False
-
-    def __init__(self, counters: dict[Domain, _Counter]) -> None:
-        self.domains: Sequence[Domain] = list(counters)
-        self._counters = list(counters.values())
-
-    def read(self) -> list[float]:
-        values = []
-        for counter in self._counters:
-            try:
-                values.append(counter.read())
-            except (OSError, ValueError):
-                values.append(math.nan)
-        return values
-
-    def use_by_process(self) -> Sequence[tuple[int, float]]:
-        return ()
-
-    def close(self) -> None:
-        for counter in self._counters:
-            counter.close()
-
-
 def find_rapl(sysfs: str, cpuinfo: str = "/proc/cpuinfo") -> Discovery:
     folder = os.path.join(sysfs, "class", "powercap")
     try:
@@ -89,39 +65,29 @@ def find_rapl(sysfs: str, cpuinfo: str = "/proc/cpuinfo") -> Discovery:
     zones = _zones(folder, entries)
     if not zones:
         return Discovery([], [_no_zones(folder, bool(entries))], [])
-    if any("-die-" in zone.domain.name for zone in zones) and _is_amd(cpuinfo):
+    if any("-die-" in zone.domain.name for zone in zones) and is_amd(cpuinfo):
         zones = _without_mirrored_dies(zones)
 
-    counters: dict[Domain, _Counter] = {}
+    counters: dict[Domain, Counter] = {}
     missing: dict[str, Missing] = {}
     for zone in zones:
         if any(domain.name == zone.domain.name for domain in counters):
             continue
-        counter = _Counter(zone.path)
-        try:
-            _probe(counter)
-        except (OSError, ValueError) as error:
+        counter = Counter(zone.path)
+        if error := fault_of(counter.read):
             counter.close()
             missing.setdefault(zone.domain.name, _unreadable(zone, error, folder))
         else:
             counters[zone.domain] = counter
             missing.pop(zone.domain.name, None)
-    return Discovery([Rapl(counters)] if counters else [], list(missing.values()), [])
+    return Discovery(counter_sensors(counters), list(missing.values()), [])
 
 
-def _probe(counter: _Counter) -> None:
-    # One failed read does not condemn a sensor.
-    for _ in range(3):
-        with suppress(OSError, ValueError):
-            counter.read()
-            return
-        os.sched_yield()
-    counter.read()
-
-
-def _text(*path: str) -> str:
-    with open(os.path.join(*path), errors="replace") as file:
-        return file.read().strip()
+def counter_sensors(counters: Mapping[Domain, Counter]) -> list[Sensor]:
+    """One sensor for them all, if there are any: they are quick to read."""
+    reads = {domain: counter.read for domain, counter in counters.items()}
+    closers = [counter.close for counter in counters.values()]
+    return [Device(reads, slow=False, closers=closers)] if counters else []
 
 
 def _zones(folder: str, entries: list[re.Match[str]]) -> list[_Zone]:
@@ -130,10 +96,10 @@ def _zones(folder: str, entries: list[re.Match[str]]) -> list[_Zone]:
     parents: dict[tuple[str, str], str] = {}
     for entry in entries:
         try:
-            name = _text(folder, entry[0], "name")
+            name = read_text(folder, entry[0], "name")
         except OSError:
             continue
-        component = _COMPONENTS.get(name.partition("-")[0], "platform")
+        component = component_of(name)
         inside = None
         if entry[3] is None:
             parents[entry[1], entry[2]] = name
@@ -144,14 +110,18 @@ def _zones(folder: str, entries: list[re.Match[str]]) -> list[_Zone]:
             name += parent.removeprefix("package")
         domain = Domain(name, component, "powercap", scale=1e-6, inside=inside)
         with suppress(OSError, ValueError):
-            highest = int(_text(folder, entry[0], "max_energy_range_uj"))
+            highest = int(read_text(folder, entry[0], "max_energy_range_uj"))
             # The file gives the highest reading; the counter wraps one hardware unit later.
             domain = domain._replace(wrap=highest + highest / _RAW_MAX or None)
         zones.append(_Zone(domain, os.path.join(folder, entry[0], "energy_uj")))
     return zones
 
 
-def _is_amd(cpuinfo: str) -> bool:
+def component_of(name: str) -> str:
+    return _COMPONENTS.get(name.partition("-")[0], "platform")
+
+
+def is_amd(cpuinfo: str) -> bool:
     with suppress(OSError), open(cpuinfo, errors="replace") as file:
         return bool(re.search("AuthenticAMD|HygonGenuine", file.read(4096)))
     return False
@@ -190,16 +160,8 @@ def _no_zones(folder: str, links_lead_nowhere: bool) -> Missing:
 
 
 def _unreadable(zone: _Zone, error: OSError | ValueError, folder: str) -> Missing:
-    name, component = zone.domain.name, zone.domain.component
-    if isinstance(error, ValueError):
-        return Missing(name, component, f"{zone.path} does not hold a number", present=True)
-    remedy = None
-    if error.errno in (errno.EACCES, errno.EPERM):
+    missing = unreadable(zone.domain.name, zone.domain.component, zone.path, error)
+    if isinstance(error, PermissionError):
         files = f"{shlex.quote(folder)}/intel-rapl*/energy_uj"
-        remedy = (
-            "Let one group read the counters, not everyone: they can leak secrets.\n"
-            'sudo groupadd -f rapl && sudo usermod -aG rapl "$USER"   # then log in again\n'
-            f"sudo chgrp rapl {files} && sudo chmod 0440 {files}   # until the next boot"
-        )
-    reason = f"cannot read {zone.path}: {str(error.strerror).lower()}"
-    return Missing(name, component, reason, remedy, present=True)
+        return missing._replace(remedy=group_remedy("rapl", files))
+    return missing

@@ -1,11 +1,14 @@
 """What every sensor offers, and what discovery reports."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from wattline.core.caveat import Caveat
 from wattline.core.domain import Domain
+
+_SHORTEST_PERIOD_S, _LONGEST_PERIOD_S = 0.05, 5.0
+_SECRET_VARIABLES = ("WATTLINE_REDFISH_PASSWORD", "WATTLINE_REDFISH_TOKEN")
 
 
 class Sensor(Protocol):
@@ -41,5 +44,35 @@ class Discovery(NamedTuple):
             sensor.close()
 
 
+Finish = Callable[[], Discovery]  # gives the result of a search, waiting for it if need be
+
+
+def merged(parts: Iterable[Discovery]) -> Discovery:
+    found = Discovery([], [], [])
+    for part in parts:
+        found.sensors.extend(part.sensors)
+        found.missing.extend(part.missing)
+        found.caveats.extend(part.caveats)
+    return found
+
+
+def poll_period_s(sensor: Sensor) -> float:
+    """For a slow sensor: once per update of a power, and twice for a counter, to date its steps."""
+    wanted_s = min(one.resolution_s / (2 if one.kind == "counter" else 1) for one in sensor.domains)
+    return min(max(wanted_s, _SHORTEST_PERIOD_S), _LONGEST_PERIOD_S)
+
+
+def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
+    """For any program that wattline starts: our sensors' credentials are none of its business."""
+    return {
+        name: text for name, text in environment.items() if not name.startswith(_SECRET_VARIABLES)
+    }
+
+
 def sysfs_root() -> str:
     return os.environ.get("WATTLINE_SYSFS") or "/sys"
+
+
+def dev_root() -> str | None:
+    """With sensors taken from another tree, this machine's devices are not mixed in unasked."""
+    return os.environ.get("WATTLINE_DEV") or (None if os.environ.get("WATTLINE_SYSFS") else "/dev")

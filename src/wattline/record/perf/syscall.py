@@ -1,15 +1,12 @@
-"""perf_event_open(2), and why it may be refused. Numbers are from linux/perf_event.h."""
+"""The events that we record, and why they may be refused. Numbers are from linux/perf_event.h."""
 
-import ctypes
 import errno
-import os
 import struct
 from typing import NamedTuple
 
 from wattline.record import procfs
+from wattline.sensors.perf_event import perf_event_open
 
-_SYSCALL = {"x86_64": 298, "aarch64": 241}
-_CLOSE_ON_EXEC = 8
 _TYPE_SOFTWARE = 1
 TASK_CLOCK, DUMMY = 1, 9
 
@@ -30,8 +27,6 @@ _ATTR = struct.Struct("<IIQQQQQIIQQQQIiQIHH")
 
 IOCTL_DISABLE, IOCTL_SET_OUTPUT = 0x2401, 0x2405
 
-_libc = ctypes.CDLL(None, use_errno=True)
-
 
 class Event(NamedTuple):
     flags: int
@@ -48,12 +43,7 @@ def open_event(event: Event, tid: int, cpu: int, wake_bytes: int) -> int:
         *(event.flags | _ALWAYS, wake_bytes, 0, 0, 0, 0),
         *(event.registers, event.stack_bytes, _CLOCK_MONOTONIC, 0, 0, 0, 0),
     )
-    numbers = [ctypes.c_long(n) for n in (tid, cpu, -1, _CLOSE_ON_EXEC)]
-    buffer = ctypes.create_string_buffer(attr)
-    fd: int = _libc.syscall(ctypes.c_long(_SYSCALL[os.uname().machine]), buffer, *numbers)
-    if fd < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return fd
+    return perf_event_open(attr, tid, cpu)
 
 
 def explain_refusal(error: OSError) -> tuple[str, str]:
