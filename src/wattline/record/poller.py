@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import ClassVar
 
+from wattline.core.errors import WattlineError
 from wattline.core.schema import GPU_USE, PAUSE_SUSPEND, PAUSES, READINGS, Table
 from wattline.record.journal import Journal
-from wattline.sensors.sensor import Sensor, poll_period_s
+from wattline.sensors.sensor import Rows, Sensor, Stream, poll_period_s
 
 _pack_reading = READINGS.row.pack
 _LEAST_PATIENCE_S, _MOST_PATIENCE_S = 0.5, 4.0
@@ -86,6 +87,15 @@ class _SlowReader(threading.Thread):
             self.rows.append((GPU_USE, (now, self._first_domain, pid, share)))
 
 
+def _refuse_namesakes(meters: Sequence[Sensor]) -> None:
+    """They would be taken for two views of the same hardware, and one of them left out."""
+    names = [domain.name for meter in meters for domain in meter.domains]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise WattlineError(
+            f"two meters are named {twice}: set name= on one, or add them up in a rig file"
+        )
+
+
 class Poller:
     def __init__(
         self,
@@ -100,16 +110,22 @@ class Poller:
         self.fast: list[tuple[Sensor, int]] = []
         self._readings = bytearray()
         self._slow: list[_SlowReader] = []
+        self._streams: list[tuple[Stream, int]] = []
         self._first_values: list[Sequence[float]] = []
+        _refuse_namesakes([sensor for sensor in sensors if isinstance(sensor, Stream)])
         for sensor in sensors:
             first, *_ = (journal.append("domains", domain._asdict()) for domain in sensor.domains)
-            if sensor.slow:
+            if isinstance(sensor, Stream):
+                self._streams.append((sensor, first))
+            elif sensor.slow:
                 self._slow.append(_SlowReader(sensor, first))
             else:
                 self.fast.append((sensor, first))
 
     def start(self) -> int:
         """Takes the first readings, and returns the time from which all are valid."""
+        for stream, _ in self._streams:
+            stream.begin()
         for reader in self._slow:
             reader.start()
         asked_at = time.monotonic()
@@ -135,6 +151,8 @@ class Poller:
     def collect(self) -> None:
         self._journal.add_packed(READINGS, self._readings)
         self._readings.clear()
+        for stream, first in self._streams:
+            self._add_rows(stream.take(), first)
         for reader in self._slow:
             while reader.rows:
                 table, row = reader.rows.popleft()
@@ -150,6 +168,7 @@ class Poller:
 
     def settle(self, run_s: float) -> None:
         """Waits for slow sensors, and for a counter that the run was too short to see move."""
+        ended_at = self._read_at
         asked_at = time.monotonic()
         deadline = asked_at + _FIRST_CHANGE_PATIENCE_S - run_s
         while self.fast and self._last_values == self._first_values and time.monotonic() < deadline:
@@ -157,7 +176,17 @@ class Poller:
             self._last_values = self._read_until_valid()
         for reader in self._slow:
             reader.wait_for_last(asked_at)
+        for stream, first in self._streams:
+            rows, caveats = stream.finish(ended_at)
+            self._add_rows(rows, first)
+            for caveat in caveats:
+                self._journal.caveat(*caveat)
         self.collect()
+
+    def _add_rows(self, rows: Rows, first_domain: int) -> None:
+        for time_ns, values in rows:
+            for domain, value in enumerate(values, first_domain):
+                self._journal.add(READINGS, time_ns, domain, value)
 
     def _read_until_valid(self) -> list[Sequence[float]]:
         """The two ends of a run decide its total, so a failed read there is tried again."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from wattline.core.caveat import Caveat
 from wattline.core.domain import Domain
@@ -22,6 +22,23 @@ class Sensor(Protocol):
         """(pid, share of the device's time) since the last call, where the device tells."""
 
     def close(self) -> None: ...
+
+
+Rows = Sequence[tuple[int, Sequence[float]]]  # monotonic nanoseconds, and a value per domain
+
+
+@runtime_checkable
+class Stream(Protocol):
+    """A sensor whose readings come in their own time, perhaps late. `read` gives its newest."""
+
+    def begin(self) -> None:
+        """Keeps rows from now on, starting with the newest that it has."""
+
+    def take(self) -> Rows:
+        """The rows since the last call. Never blocks."""
+
+    def finish(self, end_ns: int) -> tuple[Rows, Sequence[Caveat]]:
+        """Waits for a row from `end_ns` or later, and keeps no more."""
 
 
 class Missing(NamedTuple):
