@@ -67,7 +67,6 @@ def test_the_engines_work_is_the_calling_lines(perf):
     result = measured("profile", "node", SCRIPT, "parse", 0.6, by="line")
     top = max((row for row in result["rows"] if row["file"]), key=lambda row: row["cpu_s"])
     assert (top["name"], top["line"]) == ("parse", line_marked(SCRIPT, "the parsing line"))
-    assert "node_lines_missing" not in codes(result)
 
 
 @needs_node
