@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wattline.analysis.alone import log_profile, supply_timelines
 from wattline.analysis.counters import counts_by_cost
 from wattline.analysis.domains import Channel, Channels, never_falling
 from wattline.analysis.gpu import share_gpu
@@ -28,7 +29,11 @@ from wattline.core.units import duration
 
 def attribute(recording: Recording) -> Profile:
     with recording.checked():
-        return Profile([_Node(node).profile() for node in recording.nodes], recording)
+        nodes = [
+            log_profile(node) if node.facts.get("log_alone") else _Node(node).profile()
+            for node in recording.nodes
+        ]
+        return Profile(nodes, recording)
 
 
 def _unpaused(start: Floats, end: Floats, pauses: Floats) -> Floats:
@@ -121,7 +126,7 @@ class _Node:
             counters,
             regions,
             *source_lines(node),
-            usage_timelines(node, self._load),
+            usage_timelines(node, self._load) | supply_timelines(node, self._load.times),
             "regression" if weights.fitted else "time_shares",
             weights.lag_s,
             self._caveats,
@@ -140,10 +145,11 @@ class _Node:
         """A slow meter shows idle power only when the machine rested for a whole update."""
         series = channel.series.coarsened(channel.domain.resolution_s)
         times, seconds = series.times, np.diff(series.times)
-        cpus = (
-            ratio(s, seconds) for s in (self._load.program.between(times), self._load.others(times))
+        program, others = (
+            ratio(cpu_s, seconds)
+            for cpu_s in (self._load.program.between(times), self._load.others(times))
         )
-        idle = cpu_idle(self._node.machine, self._node.curve, *cpus, *series.steps(times))
+        idle = cpu_idle(self._node.machine, self._node.curve, program, others, *series.steps(times))
         return idle._replace(watts=min(idle.watts, series.total_j / series.total_seen_s))
 
     def _shape_slow_parts(self) -> None:

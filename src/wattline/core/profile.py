@@ -40,6 +40,8 @@ class Profile:
         self.command: str | None = facts.get("command")
         self.exit_status: int | None = facts.get("exit_status")
         self.has_stacks = any(node.facts.get("stacks") for node in recording.nodes)
+        self.has_activity = not all(node.facts.get("log_alone") for node in recording.nodes)
+        self.imports = [log for node in recording.nodes for log in node.lists.get("imports", ())]
 
     def __repr__(self) -> str:
         return f"<Profile: {self.energy_j} J, {self.origin}, over {self.duration_s:.3f} s>"
@@ -71,7 +73,11 @@ class Profile:
 
     def rows(self, by: str = "process") -> list[Row]:
         with self.recording.checked():
-            return rows(self.nodes, by)
+            found = rows(self.nodes, by)
+        if by == "region" and not self.has_activity:
+            unknown = ("cpu_s", "idle_j", "active_j") if self.idle_j is None else ("cpu_s",)
+            return [row | dict.fromkeys(unknown) for row in found]
+        return found
 
     def power_w(self, edges: Floats) -> Floats:
         """Mean total power between successive times; NaN where a sensor saw nothing."""
@@ -97,6 +103,12 @@ class Profile:
 
         low, high = self.energy_range_j or (None, None)
         methods = {node.method for node in self.nodes}
+        method = "regression" if methods == {"regression"} else "time_shares"
+        imported = (
+            {"imports": self.imports, "alignment": self.imports[-1]["alignment"]}
+            if self.imports
+            else {}
+        )
         words = ("energy_j", "total_j", "idle_j", "active_j", "others_j", "unattributed_j")
         return {
             "command": self.command,
@@ -107,20 +119,21 @@ class Profile:
             "co2e_g": energy_times(intensity, JOULES_PER_KWH),
             "cost": energy_times(price, JOULES_PER_KWH),
             "duration_s": self.duration_s,
-            "cpu_s": self.cpu_s,
+            "cpu_s": self.cpu_s if self.has_activity else None,
             "origin": self.origin,
             "idle_origin": self.idle_origin,
             "covers": self.covers,
-            "attribution": "regression" if methods == {"regression"} else "time_shares",
+            "attribution": method if self.has_activity else None,
             "exit_status": self.exit_status,
             "caveats": [caveat._asdict() for caveat in self.caveats],
+            **imported,
         }
 
     def to_dict(
         self, by: str | None = None, *, intensity: float | None = None, price: float | None = None
     ) -> dict[str, Any]:
         """What `wattline show --json` prints."""
-        by = by or ("function" if self.has_stacks else "process")
+        by = by or ("function" if self.has_stacks else "process" if self.has_activity else "domain")
         return self.summary(intensity=intensity, price=price) | {"by": by, "rows": self.rows(by)}
 
     def save(self, path: str | os.PathLike[str]) -> None:

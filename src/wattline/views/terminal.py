@@ -70,10 +70,29 @@ def _headline(profile: Profile, summary: dict[str, Any]) -> list[str]:
         f"others {_joules(profile.others_j)} and unattributed {_joules(profile.unattributed_j)}",
     ]
     steps = int(np.clip(profile.duration_s / 0.02, 1, _SPARK_WIDTH))
+    if not profile.has_activity:
+        steps = int(np.clip(len(profile.nodes[0].edges) - 1, 1, _SPARK_WIDTH))
+        lines[3:] = [f"  time     {duration(profile.duration_s)}"]
+        if profile.idle_j is None:
+            del lines[2]
+    lines += [printable(line) for log in profile.imports for line in _import_lines(log)]
     watts = profile.power_w(np.linspace(0, profile.duration_s, steps + 1))
     if len(known := watts[np.isfinite(watts)]):
         levels = f"mean {quantity(known.mean(), 'W')}, peak {quantity(known.max(), 'W')}"
         lines.append(f"  power    {sparkline(watts.tolist())}  {levels}")
+    return lines
+
+
+def _import_lines(log: dict[str, Any]) -> list[str]:
+    lines = [f"  log      {log['file']}: {log['readings']:,} readings, as {log['format']}"]
+    if aligned := log["alignment"]:
+        details = [f"the run begins at {aligned['offset_s']:.4f} s"]
+        if aligned["drift_ppm"] is not None:
+            details.append(f"drift {aligned['drift_ppm']:+.0f} ppm")
+        if aligned["confidence"] is not None:
+            details.append(f"correlation {aligned['correlation']:.2f}")
+            details.append(f"confidence {min(aligned['confidence'], 0.999):.1%}")
+        lines.append(f"           aligned by {aligned['method']}: {', '.join(details)}")
     return lines
 
 
@@ -82,8 +101,8 @@ def _overview(profile: Profile) -> list[tuple[str, list[Row]]]:
     rows = {kind: profile.rows(kind) for kind in ("node", "domain", "process", "thread", "region")}
     shown = {
         "node": len(rows["node"]) > 1,
-        "domain": len(rows["domain"]) > 1 and len(rows["node"]) == 1,
-        "process": True,
+        "domain": (len(rows["domain"]) > 1 or bool(profile.imports)) and len(rows["node"]) == 1,
+        "process": profile.has_activity,
         "thread": len(rows["thread"]) > len(rows["process"]),
         "region": bool(rows["region"]),
     }
@@ -181,6 +200,9 @@ def _table(profile: Profile, kind: str, rows: list[Row], limit: int, width: int)
     share: _Columns = {
         "share": lambda row: f"{row[key] / whole:.1%}" if whole and row[key] is not None else ""
     }
+    if not profile.has_activity:
+        unknown = ("CPU", "active") if profile.active_j is None else ("CPU",)
+        numbers = {name: cell for name, cell in numbers.items() if name not in unknown}
     columns = share | numbers | texts
     cells = [[cell(row) for cell in columns.values()] for row in rows[:limit]]
     lines = table(list(columns), cells, 1 + len(numbers), width)
