@@ -1,0 +1,148 @@
+"""Reads a table's rows as arrays, a block at a time, and keeps account of the broken ones."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattline.core.arrays import Flags, Floats, Ints
+from wattline.logs.bulk import BulkReader, Parsed
+from wattline.logs.layout import Layout
+from wattline.logs.sheet import parse_number
+from wattline.logs.source import Source, lines_of
+from wattline.logs.stamps import Stamps
+from wattline.logs.trace import Faults
+from wattline.logs.units import Unit, split_unit
+
+Texts = NDArray[np.object_]
+
+
+class Rows(NamedTuple):
+    lines: Ints
+    seconds: Floats | None  # from stamps
+    numbers: dict[int, Floats]  # by column, in its own unit; NaN where unreadable
+    texts: dict[int, Texts]
+
+    def where(self, chosen: Flags | Ints) -> "Rows":
+        return Rows(
+            self.lines[chosen],
+            None if self.seconds is None else self.seconds[chosen],
+            {index: values[chosen] for index, values in self.numbers.items()},
+            {index: values[chosen] for index, values in self.texts.items()},
+        )
+
+
+class RowReader:
+    def __init__(self, source: Source, layout: Layout, stamps: Stamps, faults: Faults) -> None:
+        self._source = source
+        self._layout = layout
+        self._stamps = stamps
+        self._faults = faults
+        sheet = layout.sheet
+        labels = [] if layout.phases is None else [layout.phases]
+        self._texts = [*layout.keys, *labels, *sheet.find(sheet.format.latest_by)]
+
+    def __iter__(self) -> Iterator[Rows]:
+        line = self._layout.sheet.first_line
+        bulk = BulkReader(self._layout, self._texts)
+        for block, parsed in bulk.read(self._blocks()):
+            rows = parsed and self._from_bulk(parsed, line)
+            yield rows or self._line_by_line(lines_of(block), line)
+            line += len(rows.lines) if rows else block.count(b"\n")
+
+    def _blocks(self) -> Iterator[bytes]:
+        blocks = self._source.blocks()
+        yield next(blocks).split(b"\n", self._layout.sheet.first_line - 1)[-1]
+        yield from blocks
+
+    def _from_bulk(self, parsed: Parsed, line: int) -> Rows | None:
+        seconds = None
+        if parsed.minutes:
+            starts, counts, within = parsed.minutes
+            minutes = [self._stamps.seconds(start) for start in starts]
+            if None in minutes:
+                return None
+            seconds = np.repeat(np.array(minutes, np.float64), counts) + within
+        return Rows(np.arange(line, line + parsed.height), seconds, parsed.numbers, parsed.texts)
+
+    def _line_by_line(self, lines: list[str], first_line: int) -> Rows:
+        layout, sheet = self._layout, self._layout.sheet
+        fewest, most = layout.widths
+        kept, table = [], []
+        for position, cells in enumerate(sheet.split(lines)):
+            if layout.summary is not None and cells[layout.summary : layout.summary + 1] != ["-"]:
+                continue
+            is_whole = len(cells) >= fewest and (len(cells) <= most or not any(cells[most:]))
+            if is_whole and not (sheet.format.ignore and sheet.is_aside(lines[position])):
+                kept.append(position)
+                table.append(cells)
+            elif not sheet.is_aside(lines[position]):
+                reason = f"it has {len(cells)} cells for {len(sheet.header)} columns"
+                self._faults.add(first_line + position, reason)
+
+        def column(index: int) -> list[str]:
+            return [cells[index] if index < len(cells) else "" for cells in table]
+
+        numbers = {
+            index: _numbers(column(index), unit, layout.mark)
+            for index, unit in layout.numbers.items()
+        }
+        texts = {one: np.array(list(map(str.strip, column(one))), object) for one in self._texts}
+        seconds = self._seconds([column(index) for index in layout.timing.stamp])
+        rows = Rows(np.array(kept, np.int64) + first_line, seconds, numbers, texts)
+        return self._without_broken(rows, table, lines, first_line)
+
+    def _seconds(self, columns: list[list[str]]) -> Floats | None:
+        if not columns:
+            return None
+        if len(columns) > 1:  # a spreadsheet may have given the date a midnight of its own
+            columns[0] = [cell.removesuffix(" 00:00:00") for cell in columns[0]]
+        texts = (" ".join(parts).strip() for parts in zip(*columns, strict=True))
+        return np.array(list(map(self._stamps.seconds, texts)), np.float64)
+
+    def _without_broken(
+        self, rows: Rows, table: list[list[str]], lines: list[str], first_line: int
+    ) -> Rows:
+        """A row with a time but no reading stays, since some rules make its interval a gap."""
+        layout, timing = self._layout, self._layout.timing
+        clocks = [] if rows.seconds is None else [(timing.stamp[-1], rows.seconds)]
+        clocks += [(timing.number[0], rows.numbers[timing.number[0]])] if timing.number else []
+        needed = [one.position for one in layout.columns if not one.domain.shown_only]
+        needed += [
+            one.voltage[0]
+            for one in layout.columns
+            if one.voltage and one.current == (one.position, one.unit)
+        ]
+        checked = [*clocks, *((index, rows.numbers[index]) for index in needed)]
+        unreadable = np.array([np.isnan(values) for _, values in checked]).reshape(len(checked), -1)
+        kept: Flags = unreadable[: len(clocks)].sum(axis=0) == 0
+        for row in np.flatnonzero(unreadable.any(axis=0)).tolist():
+            line = int(rows.lines[row])
+            if layout.sheet.is_aside(lines[line - first_line]):
+                kept[row] = False
+                continue
+            index = checked[int(np.argmax(unreadable[:, row]))][0]
+            cell, name = table[row][index].strip()[:30], layout.sheet.header[index]
+            self._faults.add(line, f"cannot read {cell!r} in {name}")
+        return rows.where(kept)
+
+
+def _numbers(cells: list[str], unit: Unit, mark: str) -> Floats:
+    if mark == ".":
+        with suppress(ValueError):
+            values = np.array(cells, np.float64)
+            return np.where(np.isfinite(values), values, np.nan)
+    known = {cell: _number(cell.strip(), unit, mark) for cell in set(cells)}
+    return np.array([known[cell] for cell in cells], np.float64)
+
+
+def _number(cell: str, unit: Unit, mark: str) -> float:
+    """In the column's unit, although a meter that changes range may write the cell in another."""
+    digits, own = split_unit(cell)
+    value = parse_number(digits, mark)
+    if value is None or (own and own.quantity != unit.quantity):
+        return math.nan
+    return value * (own.scale / unit.scale if own else 1.0)

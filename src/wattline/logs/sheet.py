@@ -1,0 +1,248 @@
+"""Finds the table in a text file: its separator, its header and its first rows."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from wattline.logs import formats
+from wattline.logs.formats import Format
+from wattline.logs.options import Options
+from wattline.logs.source import Source, lines_of
+from wattline.logs.stamps import is_stamp
+from wattline.logs.table import _MISSING as MISSING
+from wattline.logs.table import _SEPARATORS, column_key
+from wattline.logs.table import _decimal_marks as decimal_marks
+from wattline.logs.table import _parse as parse_number
+from wattline.logs.units import header_unit, parse_unit, split_unit
+
+__all__ = ["MISSING", "decimal_marks", "parse_number"]
+
+TIME_NAME = re.compile(
+    r"(.*_)?(time|timestamp|datetime|date|elapsed|epoch|uptime|zeit|datum|uhrzeit)(_.*)?"
+    r"|.*time(stamp)?(_?[mun]?s)?|(ts?|stamp|unix|last_changed|last_updated)(_.*)?"
+)
+READING_NAME = re.compile(r"(.*_)?(power|pwr|energy|current|consumption)(_.*)?")
+_HEAD_BYTES, _PREAMBLE_LINES, _SAMPLE_ROWS, _FIRST_ROWS = 2**19, 3000, 400, 12
+# A word, with a unit or time of day that follows it after a space.
+_WORD = re.compile(
+    r'"[^"]*"|\S+(?: (?:[(\[][^)\]]*[)\]]|(?<=[-/.]\d\d )\d+:\S+|(?<=[-/.]\d{4} )\d+:\S+))?'
+)
+
+
+class Sheet(NamedTuple):
+    format: Format
+    separator: str
+    header: list[str]
+    first_line: int  # of the rows, counted from 1
+    joins: tuple[int, ...] = ()  # cells that a decimal comma has split from the next
+    has_header: bool = True
+    preamble: tuple[str, ...] = ()
+    sample: tuple[list[str], ...] = ()
+
+    def split(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        """A row of cells for every line."""
+        for line in lines:
+            cells = _cells(line, self.separator)
+            for index in self.joins:
+                if index + 1 < len(cells) and cells[index + 1].isdigit():
+                    cells[index : index + 2] = [f"{cells[index]}.{cells[index + 1]}"]
+            yield cells
+
+    def find(self, pattern: str | re.Pattern[str] | None) -> list[int]:
+        keys = enumerate(map(column_key, self.header))
+        return [index for index, key in keys if pattern and re.fullmatch(pattern, key)]
+
+    def cells(self, column: int) -> list[str]:
+        """The sample's cells in that column, but for empty ones."""
+        cells = (row[column].strip() for row in self.sample if column < len(row))
+        return [cell for cell in cells if cell.casefold() not in MISSING]
+
+    def mostly(self, column: int, test: Callable[[str], bool]) -> bool:
+        cells = self.cells(column)[:40]
+        return 2 * sum(map(test, cells)) > len(cells)
+
+    def is_aside(self, line: str) -> bool:
+        """Whether a line that holds no reading was never meant to."""
+        bare = line.strip(f' \t"\x1a{self.separator}')
+        return (
+            not bare
+            or bare.startswith("#")
+            or bool(self.format.ignore and re.search(self.format.ignore, line))
+            or _trimmed(_cells(line, self.separator))[:3] == self.header[:3]
+        )
+
+
+def is_number(cell: str) -> bool:
+    number = split_unit(cell.strip())[0]
+    return any(parse_number(number, mark) is not None for mark in ".,")
+
+
+def find_sheet(source: Source, options: Options) -> Sheet:
+    block = next(source.blocks())
+    lines = lines_of(block[: block.find(b"\n", _HEAD_BYTES) + 1 or None])
+    fallback = None
+    for number, line in enumerate(lines[:_PREAMBLE_LINES], 1):
+        if fallback and number > fallback.first_line + 30:
+            break
+        for separator in _likely_separators(line):
+            cells = _trimmed(_cells(line.lstrip("# "), separator))
+            sheet = _with_header(cells, separator, number + 1, source, options) or (
+                None if line.startswith("#") else _without_header(cells, separator, number, options)
+            )
+            sheet = sheet and _sampled(sheet, lines)
+            if not sheet:
+                continue
+            is_timed = any(sheet.mostly(one, _is_value) for one in sheet.find(TIME_NAME))
+            if sheet.has_header and (is_timed or sheet.format is not formats.GENERIC):
+                return sheet
+            if not fallback and not sheet.has_header:
+                return sheet
+            fallback = fallback or sheet
+    if fallback:
+        return fallback
+    first = next((line.strip()[:60] for line in lines if line.strip()), "")
+    raise source.error(
+        f"has no table of power, current or energy with rows of numbers: it starts with {first!r}. "
+        "Name a column, or give its number, with --column"
+    )
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        return [word.strip('"') for word in _WORD.findall(line)]
+    if '"' not in line:
+        return line.split(separator)
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return [line]
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _likely_separators(line: str) -> list[str]:
+    """A comma may be a decimal mark and a space part of a name, so those two come last."""
+    unquoted = re.sub('"[^"]*"', "", line)
+    present = [one for one in _SEPARATORS if one in unquoted and one != " "]
+    present.sort(key=lambda one: -unquoted.count(one) / (3 if one == "," else 1))
+    return present or ([" ", ","] if line.strip() else [])
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_stamp(cell)
+
+
+def _with_header(
+    cells: list[str], separator: str, first_line: int, source: Source, options: Options
+) -> Sheet | None:
+    keys = [column_key(cell) for cell in cells]
+    if not cells or 2 * sum(map(_is_value, cells[:20])) >= len(cells[:20]):
+        return None
+    for known in (*formats.FORMATS, formats.OTII):
+        if all(any(re.fullmatch(need, key) for key in keys) for need in known.needs):
+            if known is not formats.OTII:
+                return Sheet(known, separator, cells, first_line)
+            if unit := _otii_unit(source.name):
+                named = [
+                    f"{cell} ({unit})" if column_key(cell) == "value" else cell for cell in cells
+                ]
+                return Sheet(known, separator, named, first_line)
+    chosen = set(map(column_key, options.column))
+    is_telling = any(
+        key in chosen
+        or READING_NAME.fullmatch(key)
+        or TIME_NAME.fullmatch(key)
+        or header_unit(cell)
+        for key, cell in zip(keys, cells, strict=True)
+    )
+    is_fit = is_telling and not any(map(is_stamp, cells[:3]))
+    return Sheet(formats.GENERIC, separator, cells, first_line) if is_fit else None
+
+
+def _otii_unit(path: str) -> str | None:
+    """Otii names the quantity only in the file's name, and writes SI units."""
+    match = re.search(r"\b(?:main|adc)[ _](power|current|energy)[^/]*$", path, re.IGNORECASE)
+    return {"power": "W", "current": "A", "energy": "J"}[match[1].lower()] if match else None
+
+
+def _without_header(cells: list[str], separator: str, line: int, options: Options) -> Sheet | None:
+    """Formats whose rows name their own cells, and plain numbers if the user numbers columns."""
+    header = [str(index) for index in range(1, len(cells) + 1)]
+    known, joins = formats.GENERIC, ()
+    if "Joules" in cells[1:-1]:
+        return _perf_stat(cells, separator, line)
+    if cells[:1] == ["Time"] and "Watts" in cells[:-1] and is_stamp(cells[1]):
+        known = formats.PTDAEMON
+        for name in ("Time", "Watts", "Volts", "Amps", "Mark"):
+            if name in cells[:-1]:
+                header[cells.index(name) + 1] = name
+    elif not cells or not _is_value(cells[0]):
+        return None
+    elif any(split_unit(cell)[1] for cell in cells[1:]) and any(map(is_stamp, cells[:3])):
+        if any(re.fullmatch(r"[\d.,]+ W", cell) for cell in cells):
+            known = formats.NVIDIA_SMI._replace(wanted=())
+    elif not any(column.isdigit() for column in options.column):
+        return None
+    return Sheet(known, separator, header, line, joins, has_header=False)
+
+
+def _perf_stat(cells: list[str], separator: str, line: int) -> Sheet:
+    """[time,] [socket or CPU, [count,]] joules, `Joules`, event. Commas may be decimal too."""
+    joins: tuple[int, ...] = ()
+    unit = cells.index("Joules")
+    if separator == "," and cells[unit - 1].isdigit() and cells[unit - 2].isdigit():
+        unit -= 1
+        joins = (unit - 1,)
+    header = [""] * (unit - 1) + ["value", "unit", "event"]
+    for index, cell in enumerate(cells[: unit - 1]):
+        header[index] = "part" if cell[:1].isalpha() else "" if index else "time"
+    return Sheet(formats.PERF_STAT, separator, header, line, joins, has_header=False)
+
+
+def _sampled(sheet: Sheet, lines: list[str]) -> Sheet | None:
+    """With its first rows, if those look like readings."""
+    numbered = (
+        (number, line)
+        for number, line in enumerate(islice(lines, sheet.first_line - 1, None), sheet.first_line)
+        if not sheet.is_aside(line)
+    )
+    first = list(islice(numbered, _SAMPLE_ROWS))
+    rows = list(sheet.split(line for _, line in first))
+    if rows and sheet.has_header and _holds_units(rows[0]):
+        units = [cell.strip(" ()[]") for cell in rows.pop(0)] + [""] * len(sheet.header)
+        header = [f"{a} ({b})" if b else a for a, b in zip(sheet.header, units, strict=False)]
+        sheet = sheet._replace(header=header, first_line=first.pop(0)[0] + 1)
+    if not rows:
+        return None
+    width = Counter(len(_trimmed(row)) for row in rows).most_common(1)[0][0]
+    is_doubled = sheet.separator == "," and width == 2 * len(sheet.header)
+    if is_doubled and all(cell.strip().isdigit() for cell in rows[0][1:width:2]):
+        sheet = sheet._replace(joins=tuple(range(len(sheet.header))))
+        rows = list(sheet.split(line for _, line in first))
+    if sheet.format is formats.GENERIC and not _look_like_readings(sheet, rows[:_FIRST_ROWS]):
+        return None
+    return sheet._replace(sample=tuple(rows), preamble=tuple(lines[: sheet.first_line - 1]))
+
+
+def _look_like_readings(sheet: Sheet, rows: list[list[str]]) -> bool:
+    """A title or a banner can pass for a header, but not for one with such rows under it."""
+
+    def fits(row: list[str]) -> bool:
+        if sheet.separator == " " and 2 * sum(map(_is_value, row)) < len(row):
+            return False
+        return any(map(is_number, row)) and 2 * len(row) > len(sheet.header)
+
+    return any(map(_is_value, rows[0])) and 2 * sum(map(fits, rows)) >= len(rows)
+
+
+def _holds_units(cells: list[str]) -> bool:
+    units = (parse_unit(cell.strip(" ()[]")) for cell in cells)
+    return any(units) and not any(map(_is_value, cells))

@@ -1,0 +1,86 @@
+"""Units, as headers and cells write them."""
+
+import re
+from typing import Literal, NamedTuple
+
+Quantity = Literal["power", "energy", "current", "voltage", "time"]
+
+
+class Unit(NamedTuple):
+    quantity: Quantity
+    scale: float  # to watts, joules, amperes, volts or seconds
+
+
+WATTS, JOULES, AMPERES = Unit("power", 1.0), Unit("energy", 1.0), Unit("current", 1.0)
+VOLTS, SECONDS = Unit("voltage", 1.0), Unit("time", 1.0)
+
+_BASES = (
+    (r"wh|watt[ -]?hours?", Unit("energy", 3600.0)),
+    (r"j|joules?|ws", JOULES),
+    (r"w|watts?", WATTS),
+    (r"a|amps?|amperes?", AMPERES),
+    (r"v|volts?", VOLTS),
+    (r"s|secs?|seconds?", SECONDS),
+)
+_PREFIXES = (
+    ("", 1.0),
+    ("k|kilo", 1e3),
+    ("mega", 1e6),
+    ("m|milli", 1e-3),
+    ("u|µ|\u03bc|micro", 1e-6),
+    ("n|nano", 1e-9),
+)
+_SPELLINGS = [
+    (
+        re.compile(f"({prefix})({base})( ?[ad]c| ?rms)?", re.I),
+        Unit(unit.quantity, unit.scale * scale),
+    )
+    for base, unit in _BASES
+    for prefix, scale in _PREFIXES
+] + [
+    (re.compile(pattern, re.I), Unit("time", seconds))
+    for pattern, seconds in (
+        ("millis", 1e-3),
+        ("micros", 1e-6),
+        ("mins?|minutes?", 60.0),
+        ("h|hrs?|hours?", 3600.0),
+        ("d|days?", 86400.0),
+    )
+]
+_BRACKETED = re.compile(r"[(\[]\s*([^()\[\]]*?)\s*[)\]]")
+_WORDS = re.compile(r"[^\W_]+")
+_CAMEL_END = re.compile(r"(?<=[a-z]{3})[A-Z][A-Za-z]*$")
+_AFTER_NUMBER = re.compile(r"([-+\u2212]?[\d.,'\s]*\d(?:[eE][-+]?\d+)?)\s*([^\W\d_]+)")
+
+
+def parse_unit(text: str, *, capitals_tell: bool = True) -> Unit | None:
+    """`MW` is a megawatt, unless it ends a name that is all in capitals, where it may be either."""
+    unit = next((unit for pattern, unit in _SPELLINGS if pattern.fullmatch(text.strip())), None)
+    if unit and unit.quantity in ("power", "energy") and re.fullmatch("M(J|W[hH]?)", text):
+        return unit._replace(scale=unit.scale * 1e9) if capitals_tell else None
+    return unit
+
+
+def header_unit(name: str) -> Unit | None:
+    """From `Power (mW)`, `Power [mW]`, `Power/mW`, `power_mw`, `powerMw` or `Watts`."""
+    if brackets := _BRACKETED.findall(name):
+        return parse_unit(brackets[-1]) or header_unit(_BRACKETED.sub("", name))
+    words = _WORDS.findall(name)
+    if not words or re.search(r"(/|\bper\b|_per_)\s*s\w*$|%", name, re.I):
+        return None
+    # A lone letter is a symbol, and after these words it is a label.
+    is_label = len(words) == 1 or re.fullmatch("ch|channel|phase|port|rail|plug", words[-2], re.I)
+    if is_label and len(words[-1]) == 1 and name not in ("W", "J", "V"):
+        return None
+    camel = _CAMEL_END.search(words[-1])
+    spelled_out = (word for word in words[:-1] if re.search("watt|joule|amps", word, re.I))
+    spellings = [words[-1], *([camel[0]] if camel else []), *spelled_out]
+    units = (parse_unit(one, capitals_tell=not name.isupper() and not camel) for one in spellings)
+    return next(filter(None, units), None)
+
+
+def split_unit(cell: str) -> tuple[str, Unit | None]:
+    """`11.64 W` as its number and its unit. Any other cell comes back whole."""
+    match = _AFTER_NUMBER.fullmatch(cell)
+    unit = parse_unit(match[2]) if match else None
+    return (match[1], unit) if match and unit else (cell, None)
