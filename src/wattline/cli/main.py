@@ -6,6 +6,7 @@ import os
 import sys
 from contextlib import suppress
 from importlib import import_module
+from keyword import iskeyword
 from typing import NoReturn
 
 from wattline import __version__
@@ -21,6 +22,7 @@ _VERBS = {
     "compare": "tell which of several commands or saved results uses less",
     "tune": "search a command's parameters for the least energy",
     "flags": "search a compiler's flags for the least energy",
+    "import": "read a meter's log, alone or aligned with a recording",
     "mark": "begin or end a region from a shell script",
     "include": "print the folder of the C, Fortran and Java clients for regions",
     "top": "watch live watts per process and container",
@@ -47,7 +49,7 @@ def _execute(argv: list[str]) -> int:
             name, help=_VERBS[name], formatter_class=argparse.RawDescriptionHelpFormatter
         )
         if chosen:  # importing every verb would slow each of them
-            module = import_module(f"wattline.cli.{name}")
+            module = import_module(f"wattline.cli.{name}{'_' * iskeyword(name)}")
             verb.description = module.__doc__
             module.add_arguments(verb)
             verb.set_defaults(execute=module.execute)
