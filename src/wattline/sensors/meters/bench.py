@@ -1,6 +1,8 @@
 """Reads a rig's meters, each in a thread of its own, and works out its components' power."""
 
 import math
+import os
+import signal
 import threading
 import time
 from itertools import pairwise
@@ -71,7 +73,7 @@ class Bench(Feed):
 
     @property
     def notes(self) -> list[Caveat]:
-        """What in the figures comes from the rig file, and not from a meter; and what is left out."""
+        """What the figures take from the rig file and not from a meter, and what they lack."""
         notes = [
             Caveat(
                 "rig_constant",
@@ -106,6 +108,9 @@ class Bench(Feed):
                 if is_late or start.strikes >= _FAULTS_BEFORE_REFUSAL:
                     raise WattlineError(f"meter {name}: {_explain(start)}")
             self._changed.wait(0.05)
+            # `run` holds signals back for the program, which does not exist yet.
+            if os.name == "posix" and signal.SIGINT in signal.sigpending():
+                raise KeyboardInterrupt
 
     def _domain(self, component: Component) -> Domain:
         names = self._rig.needs(component)

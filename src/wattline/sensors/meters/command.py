@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from wattline.core.schema import METER_NAME
 from wattline.sensors.meters.meter import Line, MeterError
 from wattline.sensors.meters.spec import Spec
+from wattline.sensors.sensor import without_secrets
 
 _ENDED = "\x1e"
 # Both jobs are orphaned at once, so neither can be taken for a child of the measured program.
@@ -75,7 +76,7 @@ class CommandMeter:
             group = os.posix_spawn(
                 "/bin/sh",
                 ["sh", "-c", _SUPERVISOR, METER_NAME, self._command, pause, self._folder],
-                {**os.environ, "TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat"},
+                without_secrets(os.environ) | {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat"},
                 file_actions=[(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in enumerate(streams)],
                 setsid=True,  # Ctrl-C is for the measured program
                 setsigmask=(),

@@ -85,7 +85,8 @@ class ScpiMeter:
                 **({"baud_rate": self._baud} if self._baud else {}),
             )
         except Exception as error:  # backends raise every kind, a bare Exception included
-            raise MeterError("cannot open the instrument", f"{self._address}: {error}") from None
+            why = error if "::" in self._address else "a VISA name is like TCPIP::HOST::INSTR"
+            raise MeterError("cannot open the instrument", f"{self._address}: {why}") from None
 
     def _set_up(self, device: Any) -> None:
         instrument = self._instrument

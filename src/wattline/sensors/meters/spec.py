@@ -28,8 +28,8 @@ def parse_spec(text: str, where: str = "") -> Spec:
     if "\0" in text:
         raise WattlineError(f"{where}a meter cannot have a NUL character in it")
     match = _SPEC.fullmatch(text)
-    is_path = text.lower().endswith(".toml") or os.path.isfile(text)
-    if is_path and not (match and match[3] is not None and len(match[1]) > 1):
+    has_kind = match and len(match[1]) > 1  # and not a drive letter
+    if not has_kind and (text.lower().endswith(".toml") or os.path.isfile(text)):
         return Spec("rig", Options({}, "the rig"), text)
     if not match:
         raise WattlineError(
