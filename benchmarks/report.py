@@ -10,7 +10,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -102,6 +101,8 @@ def measure(browser, title, recording, output):
     writing_s = [wall_s([WATTLINE, "report", recording, "-o", output]) for _ in range(3)]
     print(f"{title}:\n  {output.stat().st_size / 1e6:8.2f} MB")
     print(f"  {statistics.median(writing_s):8.2f} s   to write, from the command line")
+    with opened(browser, output):  # the first page also pays for the browser's start
+        pass
     with opened(browser, output) as report:
         report.page.evaluate(PAINTED)
         print(f"  {report.page.evaluate('performance.now()') / 1e3:8.2f} s   until interactive")
@@ -125,6 +126,5 @@ def recordings(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
-        time.sleep(1)  # the browser's own start is not the page's
         for title, recording in recordings(Path(folder)):
             measure(browser, title, recording, Path(folder, "page.html"))

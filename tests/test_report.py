@@ -55,21 +55,16 @@ def test_bad_input_is_refused_and_loses_nothing(recording, tmp_path):
     assert (page.read_text(), recording.read_bytes()) == ("earlier", before)
 
 
-@pytest.mark.parametrize(
-    "command",
-    ["python3 -uc inline_secret", "python3 '-cinline_secret()'", "awk {inline_secret} log"],
-)
-def test_no_source_leaves_out_files_and_programs_given_inline(tmp_path, command):
+def test_no_source_leaves_the_text_out(tmp_path):
     script = Script(1)
-    script.facts["command"] = command
     script.lists["sources"] = [{"file": "program.c", "length": 9, "lines": {"1": "file_secret"}}]
     script.runs(PID, 0, 1)
     script.samples(PID, 0.5, script.stack("main"))
     page = tmp_path / "page.html"
     report(script.profile(), page)
-    assert all(secret in everything_in(page) for secret in ("file_secret", "inline_secret"))
+    assert "file_secret" in everything_in(page)
     report(script.profile(), page, source=False)
-    assert "_secret" not in everything_in(page)
+    assert "file_secret" not in everything_in(page)
 
 
 def test_a_file_that_a_recording_names_is_never_read(tmp_path):

@@ -382,5 +382,8 @@ def test_a_real_program_from_command_to_line(browser, tmp_path):
     with opened(browser, output) as page:
         assert page.figures()["energy_j"] == pytest.approx(shown(recording)["energy_j"])
         assert "modelled, not measured" in page.view("summary").inner_text()
+        assert "spin.py" in page.view("flame").locator("figcaption").inner_text()
+        page.page.get_by_label("Colour").select_option("watts")
+        assert "per busy CPU" in page.view("flame").locator("figcaption").inner_text()
         page.press("summary", "spin")
         assert "sum(range(9999))" in page.page.locator("[aria-current]").inner_text()

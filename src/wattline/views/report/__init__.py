@@ -50,8 +50,9 @@ def report(
     ]
     if baseline is not None:
         compared = comparison(profiles, codes)
+        flames = [section.view for section in sections].index("flame")
+        sections.insert(flames, Section("difference", "Difference", compared))
         sections.insert(0, Section("comparison", "Comparison", compared))
-        sections.insert(5, Section("difference", "Difference", compared))
     title = " against ".join(run["title"] for run in runs)
     write_page(output, title, sections, runs, " ".join(map(_in_brief, profiles)))
 

@@ -45,7 +45,7 @@ def _obstacles(a: Profile, b: Profile) -> list[str]:
 
 
 def _notes(profiles: Sequence[Profile]) -> list[str]:
-    notes = ["One run of each cannot tell a small difference from noise."]
+    notes = ["One run of each cannot tell a small difference from noise: `wattline compare` can."]
     idle_w = [
         sum(one.idle_w or 0.0 for node in profile.nodes for one in node.domains if one.counted)
         for profile in profiles

@@ -1,7 +1,6 @@
 """Everything that the page knows of one run. js/run.js is its other side."""
 
 import os
-import re
 from typing import Any
 
 from wattline.core.profile import Profile
@@ -17,8 +16,6 @@ _STRETCHES = (60_000, 320, 1_200_000)
 _READINGS = (120_000, 800, 3_000_000)
 _STRETCH_BYTES = 6  # and one more for each counter
 _FEWEST_PER_NODE = 1000
-# `python -c`, `node -e`, awk and their like put source text on the command line.
-_INLINE_PROGRAM = re.compile(r"""\s(-[A-Za-z]*[ceEp]|--eval|--print|\S*['"({]).*""", re.DOTALL)
 
 
 def run_data(profile: Profile, code: Code, *, source: bool) -> dict[str, Any]:
@@ -26,7 +23,6 @@ def run_data(profile: Profile, code: Code, *, source: bool) -> dict[str, Any]:
     regions = list(dict.fromkeys(name for node in profile.nodes for name in node.regions.names))
     starts = [node.facts.get("start_unix_s") for node in profile.recording.nodes]
     offsets = _offsets_s(profile, starts)
-    command = _command(profile.command, source)
     name = profile.recording.name
     file = os.path.basename(name) if os.path.isfile(name) else None
     nodes = []
@@ -45,13 +41,13 @@ def run_data(profile: Profile, code: Code, *, source: bool) -> dict[str, Any]:
                 "usage": usage_curves(node, clock, steps // 4),
                 "costs": work.costs(code.stack_of[index], len(code.stacks), counters),
                 "spans": work.spans(regions),
-                **_tasks(node, source),
+                **_tasks(node),
             }
         )
     return {
-        "title": command or file or "A run",
+        "title": profile.command or file or "A run",
         "file": file,
-        "summary": profile.summary() | {"command": command},
+        "summary": profile.summary(),
         "start_unix_s": None if starts[0] is None else float(starts[0]) - offsets[0],
         "has_stacks": profile.has_stacks,
         "has_source": source,
@@ -80,18 +76,11 @@ def _offsets_s(profile: Profile, starts: list[Any]) -> list[float]:
     return [0.0] * len(starts)
 
 
-def _command(command: str | None, source: bool) -> str | None:
-    return command if source or command is None else _INLINE_PROGRAM.sub(" …", command)
-
-
-def _tasks(node: NodeProfile, source: bool) -> dict[str, Any]:
+def _tasks(node: NodeProfile) -> dict[str, Any]:
     born, died = (times.tolist() for times in node.thread_lifetimes)
     lives = zip(node.threads, node.thread_idle_j.tolist(), born, died, strict=True)
     return {
-        "processes": [
-            process._asdict() | {"command": _command(process.command, source)}
-            for process in node.processes
-        ],
+        "processes": [process._asdict() for process in node.processes],
         "threads": [
             thread._asdict() | {"idle_j": idle_j, "born_s": born_s, "died_s": died_s}
             for thread, idle_j, born_s, died_s in lives

@@ -3,6 +3,7 @@ import { el } from "./dom.js";
 
 // Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 const SERIES = ["#2b86c5", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#c9bd2c"];
+const TINTS = ["#f5c869", "#93c9ee", "#7fd3b9", "#e6b3d0", "#f0a87c", "#e9e385"];
 // Darker at every step, so that the order survives colour blindness and a grey print.
 const HEAT = ["#fdeeb3", "#fcc765", "#f6923e", "#df5341", "#a3235a"];
 const CHANGE = ["#1f66ac", "#8cbfe0", "#e6e6e3", "#f7b267", "#b8500a"];
@@ -13,6 +14,11 @@ export const NEUTRAL = { fill: "#c5cad3", ink: "#16181d" };
 /** @param {number} index */
 export function seriesColour(index) {
   return SERIES[index % SERIES.length];
+}
+
+/** A light colour for each of the first few kinds, and grey for the rest. @param {number} index */
+export function tint(index) {
+  return TINTS[index] ? { ...NEUTRAL, fill: TINTS[index] } : NEUTRAL;
 }
 
 /** A colour of the current theme. @param {string} name */

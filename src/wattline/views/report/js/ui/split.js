@@ -14,7 +14,7 @@ export const CAUSES = [
     colour: "#e69f00",
     hint: "What the program and its descendants added",
   },
-  { key: "others", name: "Others", colour: "#2b86c5", hint: "What other processes added" },
+  { key: "others", name: "Others", colour: "#56b4e9", hint: "What other processes added" },
   {
     key: "unattributed",
     name: "Unattributed",
@@ -37,7 +37,7 @@ export function splitBar(split) {
   const total = el(
     "li",
     { class: "whole" },
-    "Machine total",
+    "Machine",
     datum("total_j", split.total_j ?? NaN, joules(split.total_j)),
   );
   return el("div", { class: "split" }, el("div", {}, bars), el("ul", {}, keys, total));

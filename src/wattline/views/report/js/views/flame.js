@@ -1,10 +1,12 @@
-import { heat } from "../ui/colours.js";
-import { choice, el, notice } from "../ui/dom.js";
+import { heat, tint } from "../ui/colours.js";
+import { choice, el, fill, notice, swatch } from "../ui/dom.js";
 import { FlameGraph } from "../ui/flamegraph.js";
-import { duration, interval, joules, percent, place, watts } from "../ui/format.js";
+import { baseName, duration, interval, joules, percent, place, watts } from "../ui/format.js";
 
 /** @import { Page } from "../main.js" */
 /** @import { Run } from "../model/run.js" */
+
+const MOST_FILES = 6;
 
 export const followsSelection = true;
 
@@ -47,15 +49,35 @@ export function mount(host, { run, page }) {
   function title() {
     return `${data.title}: ${measure === "joules" ? "energy" : "CPU time"} by function, ${interval(run.figures.range)}`;
   }
-  const basis =
-    data.summary.attribution === "regression"
-      ? ""
-      : " Energy was shared by CPU time, so watts follow the machine's power at the time.";
-  const key = el(
-    "figcaption",
-    { class: "legend" },
-    heat.key(watts(low), `${watts(high)} per busy CPU`),
-    el("span", { class: "hint" }, `Energy above idle, ${data.summary.origin}.${basis}`),
+  const files = costliestFiles(run);
+  // The model gives every function the same watts, which would make every box the same colour.
+  let colouring = data.summary.origin === "measured" ? "watts" : "file";
+  const key = el("figcaption", { class: "legend" });
+  function showKey() {
+    const fitted = data.summary.attribution === "regression";
+    const basis =
+      fitted || colouring === "file"
+        ? ""
+        : " It was shared by CPU time, so watts follow the machine's.";
+    const swatches = files.map((file, rank) =>
+      el("span", {}, swatch(tint(rank).fill), baseName(file)),
+    );
+    fill(
+      key,
+      colouring === "watts" ? heat.key(watts(low), `${watts(high)} per busy CPU`) : swatches,
+      el("span", { class: "push" }, `Energy above idle, ${data.summary.origin}.${basis}`),
+    );
+  }
+  showKey();
+  const colourBy = choice(
+    "Colour",
+    { watts: "watts", file: "file" },
+    (chosen) => {
+      colouring = chosen;
+      showKey();
+      graph.draw();
+    },
+    colouring,
   );
   const widthBy = choice("Width", { joules: "energy", cpu_s: "CPU time" }, (chosen) => {
     measure = chosen;
@@ -67,7 +89,10 @@ export function mount(host, { run, page }) {
       tree: boxes,
       names: run.functions.map(({ name }) => name),
       widths: () => run.figures.of(measure).boxSubtree(),
-      colour: (box) => heat.at(position(power(box))),
+      colour: (box) =>
+        colouring === "watts"
+          ? heat.at(position(power(box)))
+          : tint(files.indexOf(home(run.functions[boxes.label[box]]))),
       figure: (box) => (measure === "joules" ? joules : duration)(inclusive(measure, box)),
       readings,
       title,
@@ -77,8 +102,30 @@ export function mount(host, { run, page }) {
           reveal,
         ),
     },
-    [widthBy],
+    [widthBy, colourBy],
     key,
   );
   run.on("selection", () => graph.draw());
+}
+
+/** @param {Run["functions"][number]} code */
+function home({ file, module }) {
+  return file ?? module ?? "";
+}
+
+/** By the costliest call into each. @param {Run} run */
+function costliestFiles(run) {
+  /** @type {Map<string, number>} */
+  const files = new Map();
+  run.whole
+    .of("joules")
+    .functionInclusive()
+    .forEach((amount, index) => {
+      const file = home(run.functions[index]);
+      if (file && amount > (files.get(file) ?? 0)) files.set(file, amount);
+    });
+  return [...files]
+    .sort((a, b) => b[1] - a[1])
+    .slice(0, MOST_FILES)
+    .map(([file]) => file);
 }

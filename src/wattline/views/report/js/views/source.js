@@ -80,7 +80,7 @@ class SourceView {
   constructor(host, run, files) {
     this.run = run;
     this.files = files;
-    this.file = files[0];
+    this.file = files.find(({ text }) => text.size) ?? files[0];
     fill(
       this.#picker,
       files.map(({ path }) => el("option", {}, path)),

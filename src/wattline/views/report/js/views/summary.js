@@ -1,5 +1,5 @@
 import { button, datum, el, notice, originBadge } from "../ui/dom.js";
-import { duration, joules, percent, place, quantity } from "../ui/format.js";
+import { count, duration, joules, percent, place, quantity } from "../ui/format.js";
 import { splitBar } from "../ui/split.js";
 import { meter } from "../ui/table.js";
 
@@ -61,7 +61,7 @@ function inWords({ energy_j, idle_j, active_j, duration_s, origin, idle_origin, 
   return `${cost} ${ORIGINS[origin]}, and covers ${covers.join(", ")}. ${IDLE_ORIGINS[idle_origin ?? ""] ?? ""}`;
 }
 
-/** Where most of the program's energy went: by function, or else by process. @param {Run} run */
+/** Where most of the program's energy went: by function, or else by program. @param {Run} run */
 function costliest(run) {
   const used = run.whole.of("joules");
   const byFunction = run.data.has_stacks;
@@ -70,12 +70,7 @@ function costliest(run) {
         const code = run.functions[index];
         return { name: code.name, where: place(code, code.line), amount, index };
       })
-    : run.whole.tasks().processes.map(({ name, pid, active_j }) => ({
-        name,
-        where: pid ? `pid ${pid}` : "",
-        amount: active_j,
-        index: -1,
-      }));
+    : byProgram(run);
   const rows = all.filter(({ amount }) => amount > 0).sort((a, b) => b.amount - a.amount);
   const title = el("h3", {}, "Where the program's energy went");
   if (!rows.length)
@@ -87,4 +82,17 @@ function costliest(run) {
     return el("li", {}, el("span", { title: name }, link, el("small", {}, where)), figures);
   });
   return el("div", {}, title, el("ol", { class: "costliest" }, items));
+}
+
+/** Processes of one name together, as a build or a script starts hundreds. @param {Run} run */
+function byProgram(run) {
+  /** @type {Map<string, {amount: number, processes: number}>} */
+  const programs = new Map();
+  for (const { name, active_j } of run.whole.tasks().processes) {
+    const { amount = 0, processes = 0 } = programs.get(name) ?? {};
+    programs.set(name, { amount: amount + active_j, processes: processes + 1 });
+  }
+  return Array.from(programs, ([name, { amount, processes }]) => {
+    return { name, where: processes > 1 ? `${count(processes)} processes` : "", amount, index: -1 };
+  });
 }

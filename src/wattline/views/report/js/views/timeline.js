@@ -17,7 +17,7 @@ import { hideTip, showTip } from "../ui/tooltip.js";
 /** @import { Run } from "../model/run.js" */
 
 const HINT =
-  "Drag to select · Ctrl + wheel or pinch to zoom · Shift + drag to pan · click to place the reference line";
+  "Drag to select · Ctrl + wheel to zoom · Shift + drag to pan · click for a reference line";
 
 /** @param {HTMLElement} host @param {{run: Run, page: Page}} context */
 export function mount(host, { run, page }) {
