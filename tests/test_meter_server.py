@@ -131,14 +131,16 @@ def test_a_script_starts_labels_pauses_and_ends(tmp_path):
     assert [span["label"] for span in spans] == ["load", "=solve", "write"]
     with open(tmp_path / "out.csv") as file:
         rows = list(csv.DictReader(file))
-    assert [label for label, _ in groupby(row["label"] for row in rows)] == [
+    assert [label for label, _ in groupby(row["phase"] for row in rows)] == [
         "load",
         "'=solve",
+        "paused",
         "write",
     ]
     paused = spans[1]["end_unix_s"], spans[2]["start_unix_s"]
     assert paused[1] - paused[0] > 0.2
-    assert not [row for row in rows if paused[0] < float(row["unix time (s)"]) < paused[1]]
+    read_at = [float(row["unix time (s)"]) for row in rows if row["system (W)"]]
+    assert not [at for at in read_at if paused[0] < at < paused[1]]
 
 
 def test_a_label_keeps_its_time_through_a_drop(server):

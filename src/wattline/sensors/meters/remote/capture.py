@@ -65,8 +65,14 @@ class Readings(NamedTuple):
             f"{name}{', modelled' * (origin == 'modelled')} (W)"
             for name, origin in zip(self.components, self.origins, strict=True)
         )
-        table.writerow(["unix time (s)", *map(_as_text, names), "label"])
-        for unix_s, watts, label in self.rows:
+        table.writerow(["unix time (s)", *map(_as_text, names), "phase"])
+        # An empty row at each pause, or its time would go to the label before it.
+        pauses = [
+            Reading(before.end_unix_s, [math.nan] * len(self.components), "paused")
+            for before, after in pairwise(self.spans)
+            if after.start_unix_s > before.end_unix_s
+        ]
+        for unix_s, watts, label in sorted([*self.rows, *pauses], key=lambda row: row.unix_s):
             cells = ("" if math.isnan(value) else f"{value:.9g}" for value in watts)
             table.writerow([f"{unix_s:.6f}", *cells, _as_text(label or "")])
         write_text(path, text.getvalue())
