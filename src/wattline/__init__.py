@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from wattline.regions.region import pause as pause
     from wattline.regions.region import region as region
     from wattline.regions.region import resume as resume
+    from wattline.sensors.meters.remote.capture import MeterCapture as MeterCapture
+    from wattline.sensors.meters.remote.server import MeterServer as MeterServer
+    from wattline.sensors.meters.remote.token import create_meter_token as create_meter_token
     from wattline.views.export import data_frame as data_frame
     from wattline.views.export import export as export
     from wattline.views.report import report as report
@@ -43,6 +46,9 @@ _HOMES = {
     "resume": "regions.region",
     "profile": "api",
     "run": "api",
+    "create_meter_token": "sensors.meters.remote.token",
+    "MeterCapture": "sensors.meters.remote.capture",
+    "MeterServer": "sensors.meters.remote.server",
     "WattlineError": "core.errors",
     "Profile": "core.profile",
     "Recording": "core.recording",
