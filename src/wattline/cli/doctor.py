@@ -25,9 +25,13 @@ def execute(arguments: argparse.Namespace) -> int:
     if machine := findings["machine"]:
         guest = ", in a virtual machine" if machine["virtual"] else ""
         print(printable(f"{machine['cpu_name'] or machine['arch']}, {machine['cpus']} CPUs{guest}"))
-    for row in (*findings["domains"], *findings["features"]):
+    rows = [*findings["domains"], *findings["features"]]
+    for row, following in zip(rows, [*rows[1:], None], strict=True):
         state = row.get("origin", "ok") if row["available"] else "missing"
         print(printable(f"{state:<9} {row['name']}: {row['reason'] or row['detail']}"))
-        for line in (row["remedy"] or "").splitlines():
-            print(printable(f"{'':<11} {line}"))
+        if not following or following["remedy"] != row["remedy"]:  # once for all that share it
+            for line in (row["remedy"] or "").splitlines():
+                print(printable(f"{'':<11} {line}"))
+    for caveat in findings.get("caveats", ()):
+        print(printable(f"{'note':<9} {caveat['message']}"))
     return 0

@@ -1,13 +1,17 @@
 """What can be measured on this machine, and the remedy for what cannot. Changes nothing."""
 
+import math
 import os
+import threading
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
+from wattline.core.domain import Domain
 from wattline.core.errors import WattlineError
 from wattline.core.machine import Machine
+from wattline.core.units import quantity
 from wattline.models.calibration import calibration_path, load_calibration
 from wattline.models.estimate import power_curve
 from wattline.record import procfs
@@ -15,17 +19,19 @@ from wattline.record.perf import syscall
 from wattline.record.perf.rings import online_cpus
 from wattline.sensors.discovery import discover
 from wattline.sensors.machine import describe_machine
-from wattline.sensors.sensor import Sensor
+from wattline.sensors.sensor import Missing, Sensor, sysfs_root
+from wattline.sensors.sysfs import entries, text
 
-_PATIENCE_S = 0.25
+_MOVE_PATIENCE_S, _READ_PATIENCE_S = 0.25, 3.0
+_NVIDIA = "0x10de"
 
 
 def examine(meters: Sequence[str] = ()) -> dict[str, Any]:
     machine = describe_machine()
     with closing(discover(meters=meters)) as found:
-        domains = [row for sensor in found.sensors for row in _sensor_rows(sensor)]
-    for missing in found.missing:
-        domains.append(_domain(missing.name, missing.component, missing.reason, missing.remedy))
+        checks = [_Check(sensor) for sensor in found.sensors]
+        domains = [row for check in checks for row in check.rows()]
+    domains += map(_missing_row, found.missing)
     with_cpu = ("cpu", "platform", "system")
     measured = any(row["available"] and row["component"] in with_cpu for row in domains)
     if not measured:
@@ -38,7 +44,12 @@ def examine(meters: Sequence[str] = ()) -> dict[str, Any]:
     features = [_perf(), _attaching()]
     if found.sensors:
         features.append(_calibration(machine))
-    return {"machine": machine._asdict(), "domains": domains, "features": features}
+    return {
+        "machine": machine._asdict(),
+        "domains": domains,
+        "features": features,
+        "caveats": [caveat._asdict() for caveat in found.caveats],
+    }
 
 
 def finding(
@@ -63,21 +74,66 @@ def _domain(
     return finding(name, reason, remedy, detail) | {"origin": "measured", "component": component}
 
 
-def _sensor_rows(sensor: Sensor) -> list[dict[str, Any]]:
-    first = sensor.read()
-    deadline = time.monotonic() + _PATIENCE_S
-    while (still := sensor.read() == first) and time.monotonic() < deadline:
-        time.sleep(0.005)
-    rows: dict[str, dict[str, Any]] = {}
-    for domain in sensor.domains:
-        detail = f"{domain.source} {'energy counter' if domain.kind == 'counter' else 'power'}"
-        detail += f", part of {domain.inside}" if domain.inside else ""
-        detail += f"; it did not change in {_PATIENCE_S} s, and a frozen one is not used" * (
-            still and domain.kind == "counter"
-        )
-        row = _domain(domain.name, domain.component, detail=detail) | {"origin": domain.origin}
-        rows.setdefault(domain.name, row)
-    return list(rows.values())
+class _Check(threading.Thread):
+    """Watches one sensor for a moment, beside the others, since it may be slow or hang."""
+
+    def __init__(self, sensor: Sensor) -> None:
+        super().__init__(name="wattline-sensor", daemon=True)
+        self._sensor = sensor
+        self._readings: list[Sequence[float]] = []
+        self._deadline = time.monotonic() + _READ_PATIENCE_S
+        self.start()
+
+    def run(self) -> None:
+        with suppress(Exception):
+            self._readings.append(self._sensor.read())
+            if any(map(_should_move, self._sensor.domains)):
+                time.sleep(_MOVE_PATIENCE_S)
+                self._readings.append(self._sensor.read())
+
+    def rows(self) -> list[dict[str, Any]]:
+        self.join(max(self._deadline - time.monotonic(), 0))
+        rows: dict[str, dict[str, Any]] = {}
+        for place, domain in enumerate(self._sensor.domains):
+            detail = _describe(domain, [values[place] for values in self._readings])
+            row = _domain(domain.name, domain.component, detail=detail) | {"origin": domain.origin}
+            rows.setdefault(domain.name, row)
+        return list(rows.values())
+
+
+def _should_move(domain: Domain) -> bool:
+    """Only a counter that updates quickly can be seen to be frozen."""
+    return domain.kind == "counter" and domain.resolution_s < _MOVE_PATIENCE_S / 2
+
+
+def _describe(domain: Domain, values: list[float]) -> str:
+    detail = f"{domain.source} {'energy counter' if domain.kind == 'counter' else 'power'}"
+    if domain.component == "system":
+        detail += ", the whole machine"
+    elif domain.inside:
+        detail += f", part of {domain.inside}"
+    if not values:
+        return f"{detail}; it did not answer again within {_READ_PATIENCE_S:g} s"
+    if all(map(math.isnan, values)):
+        why = ", as when it is asleep: it is not woken" if domain.component == "gpu" else ""
+        return f"{detail}; it gives no reading just now{why}"
+    if domain.kind == "power":
+        return f"{detail}; now {quantity(values[0] * domain.scale, 'W')}"
+    if _should_move(domain) and values[1:] == values[:1]:
+        return f"{detail}; it did not change in {_MOVE_PATIENCE_S} s, and a frozen one is not used"
+    return detail
+
+
+def _missing_row(missing: Missing) -> dict[str, Any]:
+    if missing.name == "gpu" and not missing.present and _has_no_nvidia_card():
+        missing = missing._replace(reason="there is no NVIDIA GPU", remedy=None)
+    return _domain(missing.name, missing.component, missing.reason, missing.remedy)
+
+
+def _has_no_nvidia_card() -> bool:
+    """False where the bus cannot be seen, and under WSL2, whose GPU is not on it."""
+    vendors = {text(device, "vendor") for device in entries(sysfs_root(), "bus/pci/devices")}
+    return bool(vendors) and _NVIDIA not in vendors and not os.path.exists("/dev/dxg")
 
 
 def _perf() -> dict[str, Any]:

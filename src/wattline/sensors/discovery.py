@@ -93,8 +93,8 @@ def _start_searches(sysfs: str, environment: Mapping[str, str]) -> Iterator[Fini
 
         yield from start_searches(chips, old_jetson, environment)
 
-    supplies = entries(sysfs, "class/power_supply")
-    if any(text(supply, "type") == "Battery" for supply in supplies):
+    supplies = f"{sysfs}/class/power_supply"
+    if any(text(supply, "type") == "Battery" for supply in entries(supplies)):
         from wattline.sensors.battery import find_battery
 
         yield _search("battery", "system", partial(find_battery, supplies))
