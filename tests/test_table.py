@@ -31,6 +31,7 @@ def parsed(text):
         'ghz,energy_j\n"1,2","1 234,5"\n"2,4","0,75"\n',
         'GHz,Energy (J)\n1.2,"1,234.5"\n2.4,7.5E-1\n',
         "Sweep of energy_j by clock, May\n,\n\n" + CLEAN.replace("\n", "\n\n"),
+        "Energy (J),\n" + CLEAN,
         "#ghz,energy_j\n1.2,1234.5\n# warm\n2.4,0.75\nTotal,1235.25\nMeasured by me\n",
         "ghz,energy_j\n1.2,1234.5\nghz,energy_j\n2.4,0.75",
     ],

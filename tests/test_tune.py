@@ -64,6 +64,11 @@ def test_a_lucky_trial_does_not_win():
     assert found.best.runs == 6  # clear at the first look
 
 
+def test_a_single_run_does_not_push_the_best_off_the_front():
+    found = scripted(lambda n, run: (10 if run == 1 else 20) - n)  # the machine got hot
+    assert found.pareto == [found.best]
+
+
 def test_finalists_that_fail_make_way_for_the_next():
     found = scripted(lambda n, run: None if n > 2 and run > 2 else 10 - n)
     assert found.best.params == {"n": "2"}
@@ -178,10 +183,11 @@ def test_a_prediction_can_replace_the_measurement(compiler):
         return SimpleNamespace(energy_j=size, duration_s=None, origin="predicted")
 
     build = [compiler, "{flags}", "loop.c", "-o", "loop"]
-    found = tune_flags(build, cost=by_size, default="-O0", trials=5)
+    found = tune_flags(build, cost=by_size, default="-O0 -DWRONG=0", trials=5)
     assert (found.origin, found.finalists) == ("predicted", [])
     assert found.best.energy_j < found.default.energy_j
     assert by_size(SimpleNamespace(binary="loop")).energy_j == found.best.energy_j
+    assert "-DWRONG=0" in found.flags
     assert set(found.flags) <= set(found.best.params["flags"].split())
 
 

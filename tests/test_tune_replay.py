@@ -73,6 +73,17 @@ def test_the_search_sees_only_the_rows_that_it_asks_for(saved):
     assert tune(replay=saved(bargains), trials=20, seed=4).visited != first.visited
 
 
+def test_a_column_of_other_results_and_the_order_of_a_table_change_nothing(saved):
+    rows = [
+        f"{bowl(a, b)},{b},{bowl(a, b) + a / 31 + b / 997},{a}"
+        for a in range(15)
+        for b in range(15)
+    ]
+    found = tune(replay=saved("\n".join(["energy_j,b,celsius,a", *rows[::-1]])), trials=12)
+    assert found.visited == tune(replay=saved(grid(bowl)), trials=12).visited
+    assert "celsius" in found.caveats[-1].message
+
+
 def test_repeats_give_an_interval_and_gaps_never_win(saved):
     rows = [f"{n},{run},{j + run / 10},modelled" for n, j in ((1, 20), (2, 10)) for run in range(5)]
     text = "\n".join(["n,run,energy_j,origin", *rows, "3,0,,", "4,0,0,"])
@@ -142,7 +153,7 @@ def test_the_page_shows_the_front_and_keeps_values_as_text(saved, tmp_path):
     assert done.returncode == 0, done.stderr
     with chromium() as browser, opened(browser, page) as report:
         rows = report.rows_of("settings")
-        assert (len(rows), rows[0]["name"], rows[0]["energy_j"]) == (7, f"n={markup}", 50)
+        assert (len(rows), rows[0]["name"], rows[0]["energy_j"]) == (7, markup, 50)
         assert f"n={markup}" in report.view("findings").inner_text()
         assert report.view("settings").get_by_role("cell", name="front").count() == 5
         assert report.view("pareto").locator("canvas").bounding_box()["height"] > 100

@@ -108,6 +108,20 @@ def test_values_stay_text_in_a_shell(value):
     assert printed == f"{value}/<{value}>/<{value}>/{value}./{{v}}/own/"
 
 
+def test_a_plain_value_does_not_join_the_syntax_around_it():
+    line = fill(["sh", "-c", "--", "x=a; echo $x{n} {n}>&1"], {"n": "2"})
+    assert subprocess.check_output(line, text=True) == "a2 2\n"
+
+
+@pytest.mark.parametrize(
+    ("given", "order"),
+    [("1M,64K,512", "512 64K 1M"), ("8,2,auto,4,1", "auto 1 2 4 8"), ("b,1,a", None)],
+)
+def test_which_values_have_an_order(given, order):
+    (one,) = parse_parameters({"n": given})
+    assert (" ".join(one.values) if one.ordered else None) == order
+
+
 def test_only_an_ellipsis_splits_a_value():
     params = {"v": "-a -b", "none": ""}
     assert fill(["x", "{v}", "{v...}", "{none...}"], params) == ["x", "-a -b", "-a", "-b"]
@@ -121,7 +135,7 @@ def test_cores_are_split_without_overlap():
     assert allowed(space_of(*cores.constraints, a="1..8")) == [("1",), ("2",), ("3",)]
 
 
-def test_a_small_space_is_tried_in_full():
+def test_the_search_ends_when_nothing_is_left():
     assert len(searched(space_of("a != b", a="1..4", b="1..4"), lambda a, b: 1, 50)) == 12
 
 

@@ -1,6 +1,7 @@
 """Search gcc's or clang's flags for the cheapest program, and print those to keep.
 
-{flags} stands for them in the build command or in --env. Write --flag=-x, with the equals sign.
+{flags} stands for them in the build command or in --env. A flag needs the equals sign, as in
+--flag=-fwrapv and --default=-O3.
 
 examples:
   wattline flags --build 'cc {flags} solver.c -o solver' -- ./solver input.txt

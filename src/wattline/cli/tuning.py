@@ -11,6 +11,7 @@ from wattline.cli.trials import add_trial_options, trial_options
 from wattline.core.errors import WattlineError
 from wattline.core.files import cannot_write, writable_target
 from wattline.experiment.tuning.parameters import parse_share
+from wattline.views.tuning import render
 
 if TYPE_CHECKING:
     from wattline.experiment.tuning import Tuning
@@ -77,16 +78,16 @@ def search_and_print(
             ]
             _check_page(arguments.report, inputs)
         tuning = search(**settings)
-    if arguments.json:
-        print_json(tuning.to_dict())
-    else:
-        from wattline.views.tuning import render
+    try:
+        if arguments.report:
+            from wattline.views.tuning_report import tuning_report
 
-        print(render(tuning, terminal_width(sys.stdout)))
-    if arguments.report:
-        from wattline.views.tuning_report import tuning_report
-
-        tuning_report(tuning, arguments.report)
+            tuning_report(tuning, arguments.report)
+    finally:  # neither a full disk nor a closed pipe may lose the other copy
+        if arguments.json:
+            print_json(tuning.to_dict())
+        else:
+            print(render(tuning, terminal_width(sys.stdout)))
     return 0
 
 

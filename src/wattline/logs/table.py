@@ -124,13 +124,13 @@ def parse_table(text: str, name: str, naming: Sequence[str]) -> Table:
 
 def _find_header(lines: list[str], name: str, naming: Sequence[str]) -> tuple[int, str]:
     wanted = set(map(column_key, naming))
-    # A title may mention a column between spaces, so spaces are the last resort.
-    for separators in (_SEPARATORS[:-1], _SEPARATORS[-1]):
+    # A title may name a column too: on its own, or between spaces.
+    for separators, least in ((_SEPARATORS[:-1], 2), (_SEPARATORS[-1], 2), (_SEPARATORS[0], 1)):
         for index, line in enumerate(lines[:100]):
-            splits = {one: line.split(one) for one in separators}
-            fitting = [one for one in splits if wanted & set(map(column_key, splits[one]))]
+            names = {one: [*filter(None, map(column_key, line.split(one)))] for one in separators}
+            fitting = [one for one in names if wanted & {*names[one]} and len(names[one]) >= least]
             if fitting:
-                return index, max(fitting, key=lambda one: len(splits[one]))
+                return index, max(fitting, key=lambda one: len(names[one]))
     first = next((line.strip()[:100] for line in lines if line.strip()), None)
     found = f"it starts with {first!r}" if first else "it is empty"
     raise WattlineError(f"{name} has no column {' or '.join(naming)}: {found}")
@@ -140,7 +140,7 @@ def _is_aside(cells: list[str]) -> bool:
     """An empty row, a comment, or a sentence on a row of its own."""
     if not any(cells) or cells[0].startswith("# "):
         return True
-    return not any(cells[1:]) and bool(re.match(r"#|[^\W\d].* ", cells[0]))
+    return not any(cells[1:]) and bool(re.match(r"#|```|[^\W\d].* ", cells[0]))
 
 
 def _sums_up(rows: list[Row]) -> bool:

@@ -24,18 +24,11 @@ def render(tuning: Tuning, width: int = 100) -> str:
         usable = [one for one in tuning.finalists or tuning.settings if one.status == "ok"]
         lines += ["", heading, *_table(tuning, sorted(usable, key=tuning.goal.cost), width)]
     if front:
-        lines += ["", "Pareto front: no setting tried is both faster and cheaper than these"]
+        lines += ["", "Pareto front of time and energy"]
         lines += [*_table(tuning, front, width), *_plot(tuning, front, width)]
+    notes = textwrap.TextWrapper(min(width, 100), "note: ", "      ", break_on_hyphens=False)
     if tuning.caveats:
-        lines.append("")
-    for caveat in tuning.caveats:
-        lines += textwrap.wrap(
-            printable(caveat.message),
-            min(width, 100),
-            initial_indent="note: ",
-            subsequent_indent=" " * 6,
-            break_on_hyphens=False,
-        )
+        lines += ["", *(notes.fill(printable(caveat.message)) for caveat in tuning.caveats)]
     if tuning.flags is not None:
         lines += ["", f"Flags to keep: {printable(' '.join(tuning.flags))}"]
     return "\n".join(lines)
@@ -90,6 +83,12 @@ def _extent(tuning: Tuning) -> str:
     return text
 
 
+def varied(tuning: Tuning) -> list[str]:
+    """The parameters that need a column."""
+    names = list(tuning.best.params)
+    return [name for name in names if len({s.params[name] for s in tuning.settings}) > 1] or names
+
+
 def remarks(tuning: Tuning, setting: Setting) -> list[str]:
     facts = {
         "best": setting is tuning.best,
@@ -104,8 +103,7 @@ def _table(tuning: Tuning, settings: list[Setting], width: int) -> list[str]:
     if len(settings) > _MOST_ROWS and settings == tuning.pareto:  # from end to end, with the best
         steps = {round(i * (len(settings) - 1) / (_MOST_ROWS - 1)) for i in range(_MOST_ROWS)}
         shown = [one for at, one in enumerate(settings) if at in steps or one is tuning.best]
-    # A column for each parameter that varies says more in less room than name=value does.
-    names = [name for name in shown[0].params if len({s.params[name] for s in tuning.settings}) > 1]
+    names = varied(tuning)
     rows = [
         [
             quantity(one.energy_j, "J"),

@@ -7,19 +7,20 @@ from wattline.experiment.tuning.parameters import describe
 from wattline.experiment.tuning.result import Setting, Tuning
 from wattline.views.report.page import Section, write_page
 from wattline.views.text import printable
-from wattline.views.tuning import findings, remarks, title
+from wattline.views.tuning import findings, remarks, title, varied
 
 _FIGURES = ("energy_j", "duration_s", "power_w")
 
 
 def tuning_report(tuning: Tuning, output: str | os.PathLike[str]) -> None:
     """Writes a page with the findings, the time-energy Pareto front and every trial."""
-    front = tuning.pareto
+    front, names = tuning.pareto, varied(tuning)
 
     def row(setting: Setting) -> dict[str, Any]:
         notes = [f"failed: {setting.error}"] if setting.error else remarks(tuning, setting)
         return {
             "name": printable(describe(setting.params)),
+            "values": [printable(setting.params[name]) for name in names],
             **{figure: getattr(setting, figure) for figure in _FIGURES},
             "runs": setting.runs,
             "notes": notes + ["front"] * (setting in front),
@@ -30,6 +31,7 @@ def tuning_report(tuning: Tuning, output: str | os.PathLike[str]) -> None:
         found.append(("keep", printable(" ".join(tuning.flags))))
     data = {
         "origin": tuning.origin,
+        "parameters": names,
         "findings": found,
         "caveats": [caveat.message for caveat in tuning.caveats],
         "rows": [row(one) for one in sorted(tuning.settings, key=tuning.goal.cost)],

@@ -87,7 +87,7 @@ def tune_flags(
         )
     elif not groups:
         raise WattlineError("the space is empty: without the usual flags, give some of your own")
-    parameters = [Parameter("level", LEVELS if usual else (default,), False)]
+    parameters = [Parameter("level", _levels(default) if usual else (default,), False)]
     for index, group in enumerate(groups):
         parameters.append(Parameter(f"group{index}", tuple(dict.fromkeys(["", *group])), False))
     space = Space(parameters)
@@ -113,6 +113,12 @@ def tune_flags(
     return tuning
 
 
+def _levels(default: str) -> tuple[str, ...]:
+    """The default at each level of optimisation: the program may need its other flags."""
+    others = [flag for flag in default.split() if not flag.startswith("-O")]
+    return tuple(" ".join([level, *others]) for level in LEVELS)
+
+
 class _Driver:
     def __init__(
         self, builder: Bench, bench: Bench, binary: str, cost: Callable[[Build], Priced] | None
@@ -127,7 +133,7 @@ class _Driver:
 
     def trials(self, params: Params) -> list[Trial]:
         flags = " ".join(" ".join(params.values()).split())
-        self._choices[flags] = [choice for choice in params.values() if choice]
+        self._choices.setdefault(flags, list(params.values()))
         if flags in self._programs:
             return self._by_program[self._programs[flags]]
         program = self._build(flags)
@@ -143,9 +149,9 @@ class _Driver:
     def fewest_flags(self, flags: str) -> list[str]:
         """Drops each flag without which the program is the same, so what was measured is kept."""
         kept = self._choices[flags]
-        for choice in reversed(kept[1:]):
-            rest = [other for other in kept if other != choice]
-            if self._build(" ".join(rest)) == self._programs[flags]:
+        for choice in filter(None, kept[:0:-1]):
+            rest = [kept[0], *(other for other in kept[1:] if other != choice)]
+            if self._build(" ".join(filter(None, rest))) == self._programs[flags]:
                 kept = rest
         return " ".join(kept).split()
 

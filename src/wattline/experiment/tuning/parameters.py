@@ -17,7 +17,8 @@ Values = (
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _DECIMAL = r"-?\d+(?:\.\d+)?"
 _RANGE = re.compile(rf"({_DECIMAL})\.\.({_DECIMAL})(?:([+*])({_DECIMAL}))?")
-_AROUND_A_NUMBER = re.compile(rf"(\D*?)({_DECIMAL}(?:[eE][-+]?\d+)?)(\D*)")
+_AROUND_A_NUMBER = re.compile(rf"(\D*?)({_DECIMAL}(?:[eE][-+]?\d+)?)([kKMG])?(\D*)")
+_SCALES = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9}
 _MOST_VALUES = 100_000
 
 
@@ -52,14 +53,17 @@ def as_text(value: object) -> str:
 
 
 def parameter(name: str, values: Iterable[str]) -> Parameter:
-    """Numbers, and texts such as `8k` and `16k` that differ only in one, are put in order."""
+    """Numbers, sizes such as `64K` and texts such as `-O2` that differ only in a number are put in
+    order. A word or two among many numbers, such as `auto`, come first."""
     distinct = list(dict.fromkeys(values))
     if not distinct:
         raise WattlineError(f"the space is empty: {name} has no values")
     parts = {value: match for value in distinct if (match := _AROUND_A_NUMBER.fullmatch(value))}
-    ordered = len(parts) == len(distinct) and len({(m[1], m[3]) for m in parts.values()}) == 1
+    sizes = {value: float(m[2]) * _SCALES[(m[3] or "").lower()] for value, m in parts.items()}
+    words = len(distinct) - len(parts)
+    ordered = len({(m[1], m[4]) for m in parts.values()}) == 1 and words <= min(len(parts) // 4, 2)
     if ordered:
-        distinct.sort(key=lambda value: float(parts[value][2]))
+        distinct.sort(key=lambda value: sizes.get(value, -math.inf))
     return Parameter(name, tuple(distinct), ordered)
 
 

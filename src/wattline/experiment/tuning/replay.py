@@ -13,7 +13,14 @@ from wattline.core.caveat import Caveat, listed
 from wattline.core.errors import WattlineError
 from wattline.experiment.trial_log import Trial
 from wattline.experiment.tuning.goal import Goal
-from wattline.experiment.tuning.parameters import Params, Values, describe, parameter, parse_values
+from wattline.experiment.tuning.parameters import (
+    Params,
+    Values,
+    describe,
+    number,
+    parameter,
+    parse_values,
+)
 from wattline.experiment.tuning.space import Point, Space
 from wattline.logs.table import Table, column_key, parse_table, read_text
 
@@ -47,6 +54,7 @@ class Replay:
         self.name, self._goal = os.fspath(path), goal
         text = read_text(path)
         self.origin = _ORIGINS[0]
+        self.caveats = [Caveat("replayed", f"The figures are from {self.name}; nothing was run.")]
         if text.lstrip().startswith("{"):
             entries = _kernel_tuner_entries(text, self.name, goal, energy_column)
         else:
@@ -55,13 +63,16 @@ class Replay:
             entries = _table_entries(table, goal, energy_column)
             self.origin = _origin(table)
         names = [name for name in entries[0].params if name not in _named(ignore, entries[0])]
+        if results := _other_results(entries, names, _named(list(only), entries[0])):
+            names = [name for name in names if name not in results]
+            message = f"Taken for results, not parameters: {listed(results)}."
+            self.caveats.append(Caveat("ignored_columns", message))
         if not names:
             raise WattlineError(f"the space is empty: {self.name} has no column for a parameter")
         for name, values in zip(_named(list(only), entries[0]), only.values(), strict=True):
             wanted = parameter(name, parse_values(name, values))
-            found = {
-                one for one in {e.params[name] for e in entries} if wanted.find(one) is not None
-            }
+            present = {entry.params[name] for entry in entries}
+            found = {value for value in present if wanted.find(value) is not None}
             entries = [entry for entry in entries if entry.params[name] in found]
             if not entries:
                 raise WattlineError(f"the space is empty: no row has such a value of {name}")
@@ -72,11 +83,10 @@ class Replay:
         self._entries: defaultdict[Point, list[Entry]] = defaultdict(list)
         for entry in entries:
             self._entries[tuple(places[name][entry.params[name]] for name in names)].append(entry)
-        self.space = Space(parameters, constraints, np.array(sorted(self._entries), np.int32))
-
-    @property
-    def caveats(self) -> list[Caveat]:
-        return [Caveat("replayed", f"The figures are those in {self.name}; nothing was run.")]
+        rows = np.array(list(self._entries), np.int32)
+        # The order of the file's rows and columns must not steer the search.
+        by_name = np.argsort([column_key(name) for name in names])
+        self.space = Space(parameters, constraints, rows[np.lexsort(rows.T[by_name])])
 
     def trials(self, params: Params) -> list[Trial]:
         """A setting's rows. Those without figures count only if it has no others."""
@@ -101,6 +111,20 @@ def _named(names: Sequence[str], entry: Entry) -> list[str]:
         if column_key(name) not in spellings:
             raise WattlineError(f"{name} is not among the parameters {', '.join(entry.params)}")
     return [name if name in entry.params else spellings[column_key(name)] for name in names]
+
+
+def _other_results(entries: list[Entry], names: list[str], chosen: list[str]) -> list[str]:
+    """Columns such as a temperature: fractions that hardly repeat, and that tell no rows apart."""
+
+    def looks_measured(name: str) -> bool:
+        values = {entry.params[name] for entry in entries}
+        fractions = sum(number(value) % 1 > 0 for value in values)
+        return name not in chosen and fractions > max(len(entries) / 2, 3)
+
+    results = [*filter(looks_measured, names)]
+    others = [name for name in names if name not in results]
+    settings = {tuple(entry.params[name] for name in others) for entry in entries}
+    return results if len(settings) == len(entries) else []
 
 
 def _table_entries(table: Table, goal: Goal, energy_column: str) -> list[Entry]:

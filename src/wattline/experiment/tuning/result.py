@@ -76,8 +76,15 @@ class Tuning:
     @property
     def pareto(self) -> list[Setting]:
         """Those that no other beats in both time and energy, the fastest first."""
+        # One that seems to beat the best lost to the finalists on equal terms, in a single run.
+        least = self.goal.cost(self.best) if self.finalists else 0
+        credible = [
+            one
+            for one in self.settings
+            if self.goal.cost(one) >= least or one in self.finalists or not self.is_within_caps(one)
+        ]
         front, least_j = [], math.inf
-        for setting in sorted(self.settings, key=lambda s: (s.duration_s or 0, s.energy_j or 0)):
+        for setting in sorted(credible, key=lambda one: (one.duration_s or 0, one.energy_j or 0)):
             if setting.duration_s and setting.energy_j and setting.energy_j < least_j:
                 front.append(setting)
                 least_j = setting.energy_j

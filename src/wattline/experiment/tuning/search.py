@@ -25,17 +25,19 @@ class Search:
         self._random = np.random.default_rng(seed)
         self._surrogate = surrogate or GaussianProcess(space.parameters)
         self._at_random = min(_FIRST_AT_RANDOM, max(budget // 3, 2))
-        self.exhaustive = space.size is not None and space.size <= budget
-        # Shuffled, so that a machine that warms up does not favour one end of a range.
-        self._queue = iter(self._random.permutation(space.known) if self.exhaustive else ())
+        # A space that fits the budget needs no model. It is shuffled, so that a machine that warms
+        # up does not favour one end of a range.
+        fits = space.size is not None and space.size <= budget
+        shuffled = self._random.permutation(space.known).tolist() if fits else []
+        self.in_full: list[Point] = [tuple(point) for point in shuffled]
 
-    def propose(self, costs: Mapping[Point, float]) -> Point | None:
-        """None when nothing is left. A cost is above 0, and infinite for a failure."""
-        if self.exhaustive:
-            points = (tuple(point.tolist()) for point in self._queue)
-            return next((point for point in points if point not in costs), None)
+    def propose(self, costs: Mapping[Point, float], afar: bool = False) -> Point | None:
+        """None when nothing is left. `afar` leaves the model out.
+
+        A cost is above 0, and infinite for a failure.
+        """
         values = np.array(list(costs.values()))
-        if len(costs) < self._at_random or len(set(costs.values())) < 2:
+        if afar or len(costs) < self._at_random or len(set(costs.values())) < 2:
             pool = self._random.permutation(self._space.sample(self._random, _MOST_SCORED))
             return self._first_new(pool, costs)
         order = np.argsort(values, kind="stable")

@@ -79,14 +79,18 @@ class Study:
             self._default = self._try(default, at)
             self._require_default()
         search = Search(self._space, budget - outside, self._effort.seed or 0)
-        waiting = iter(starts)
+        waiting = (point for point in (*starts, *search.in_full) if point not in self._names)
+        in_vain = 0
         for _ in range(budget * _TRIES_PER_TRIAL):
-            if len(self._settings) >= budget:
+            known = len(self._settings)
+            if known >= budget:
                 break
-            point = next(waiting, None) or search.propose(self._costs())
+            # Changes that make no difference look safe to the model, and it would keep to them.
+            point = next(waiting, None) or search.propose(self._costs(), afar=in_vain % 3 == 2)
             if point is None:
                 break
             self._try(self._space.params(point), point)
+            in_vain = in_vain + 1 if len(self._settings) == known else 0
         self._require_success()
         return self._result(*self._final())
 

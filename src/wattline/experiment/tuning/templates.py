@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Collection, Iterable
+from itertools import takewhile
 
 from wattline.core.errors import WattlineError
 from wattline.experiment.candidate import Line
@@ -60,10 +61,11 @@ def _texts(line: Line) -> list[str]:
 
 
 def _is_script(before: list[str], word: str) -> bool:
-    """Whether the word is the script of `sh -c`, `env X=1 bash -e -c` or the like."""
+    """Whether the word is the script of `sh -c`, `env X=1 bash -c -e` or the like."""
+    options = takewhile(lambda one: one.startswith("-"), reversed(before))
     in_shell = any(os.path.basename(one) in _SHELLS for one in before)
     is_whole = _PLACEHOLDER.fullmatch(word)  # then the user asks for the value to be run
-    return in_shell and bool(_COMMAND_OPTION.fullmatch(before[-1])) and not is_whole
+    return in_shell and any(map(_COMMAND_OPTION.fullmatch, options)) and not is_whole
 
 
 def _fill_script(script: str, params: Params, split: Collection[str]) -> str:
@@ -71,8 +73,8 @@ def _fill_script(script: str, params: Params, split: Collection[str]) -> str:
     never parsed. So even quoting that is misjudged here runs nothing."""
     variables: list[str] = []
 
-    def word(value: str, quote: str) -> str:
-        if shlex.quote(value) == value:
+    def word(value: str, quote: str, would_join: bool = False) -> str:
+        if shlex.quote(value) == value and not would_join:
             return value
         name = f"_wattline_{len(variables)}"
         variables.append(f"{name}={shlex.quote(value)}; ")
@@ -86,7 +88,9 @@ def _fill_script(script: str, params: Params, split: Collection[str]) -> str:
         stands_alone = not quote and not before[-1:].strip()
         if stands_alone and (match["split"] or match["name"] in split):
             return " ".join(word(one, quote) for one in value.split())
-        return word(value, quote)
+        # As in `$HOME{n}` and `{n}>file`.
+        would_join = re.search(r"\$\w*\Z", before) or script.startswith(("<", ">"), match.end())
+        return word(value, quote, bool(would_join))
 
     filled = _PLACEHOLDER.sub(replace, script)
     return "".join(variables) + filled
