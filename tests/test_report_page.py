@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.browser import PAINTED, chromium, chromium_path, opened
 from support.commands import PYTHON, shown, wattline
-from support.synthetic import PACKAGE, PID, Script
+from support.synthetic import PACKAGE, PID, Script, bursts
 
 from wattline.analysis.attribution import attribute
 from wattline.core import schema
@@ -143,6 +143,18 @@ def test_any_range_agrees_with_the_profile_and_its_parts_add_up(show):
             assert sum(row["self_j"] for row in functions) == pytest.approx(joules, rel=1e-3)
             idle_j = sum(row["energy_j"] - row["active_j"] for row in threads)
             assert idle_j == pytest.approx(figures["idle_j"], abs=0.25)  # a reading at each end
+
+
+def test_a_dense_recording_is_joined_in_time_and_keeps_its_totals(show, tmp_path):
+    profile = bursts((5, 15, 30), 0.02, threads=16)[0].profile()
+    with show(profile) as page:
+        assert (tmp_path / "page.html").stat().st_size < 1e6
+        parts = []
+        for ends in ((0, 3.333), (3.333, 10)):
+            page.select(*ends)
+            parts.append(named(page.rows("Functions"), "self_j"))
+        for name, joules in named(profile.rows("function"), "self_j").items():
+            assert sum(part.get(name, 0) for part in parts) == pytest.approx(joules, rel=1e-6)
 
 
 def test_dragging_selects_and_everything_follows(show):

@@ -75,7 +75,7 @@ export class Stretches {
    */
   addUp(name, range, cut = (_, share) => share) {
     const { each, by_track, by_label } = this.amounts[name];
-    const { label, start, end } = this;
+    const { label, start, reach } = this;
     const { from, to } = range;
     if (from <= this.extent.from && to >= this.extent.to) {
       return { byTrack: by_track, byLabel: by_label ?? new Float64Array(0) };
@@ -84,17 +84,21 @@ export class Stretches {
     const byLabel = new Float64Array(by_label?.length ?? 0);
     for (let track = 0; track < byTrack.length; track++) {
       const [first, beyond] = this.within(track, range);
-      let total = 0;
-      for (let i = first; i < beyond; i++) {
-        let amount = each[i];
-        if (start[i] < from || end[i] > to) {
+      // Nearly all are wholly inside, and get a loop with nothing to decide.
+      const firstWhole = firstAbove(start, from, first, beyond);
+      const beyondWhole = firstAbove(reach, to, firstWhole, beyond);
+      byTrack[track] = addWhole(each, label, byLabel, firstWhole, beyondWhole);
+      for (const [low, high] of [
+        [first, firstWhole],
+        [beyondWhole, beyond],
+      ]) {
+        for (let i = low; i < high; i++) {
           const share = this.share(i, from, to);
-          amount *= share > 0 && share < 1 ? cut(i, share) : share;
+          const amount = each[i] * (share > 0 && share < 1 ? cut(i, share) : share);
+          byTrack[track] += amount;
+          if (by_label) byLabel[label[i]] += amount;
         }
-        total += amount;
-        if (by_label) byLabel[label[i]] += amount;
       }
-      byTrack[track] = total;
     }
     const rounded = this.#roundedTotals(name);
     undoRounding(byTrack, rounded.byTrack, by_track);
@@ -117,4 +121,16 @@ export class Stretches {
 /** @param {Float64Array} part @param {Float64Array} rounded @param {Float64Array} exact */
 function undoRounding(part, rounded, exact) {
   for (let i = 0; i < part.length; i++) if (part[i]) part[i] *= exact[i] / rounded[i];
+}
+
+/**
+ * Adds amounts to their labels' totals, if there are any, and returns their sum.
+ * @param {Float64Array} each @param {Int32Array} label @param {Float64Array} byLabel
+ * @param {number} first @param {number} beyond
+ */
+function addWhole(each, label, byLabel, first, beyond) {
+  let total = 0;
+  for (let i = first; i < beyond; i++) total += each[i];
+  if (byLabel.length) for (let i = first; i < beyond; i++) byLabel[label[i]] += each[i];
+  return total;
 }

@@ -89,23 +89,25 @@ export class Lanes {
   #drawRegions(pen, { machine: { spans }, track }) {
     const { scale } = this;
     const [first, beyond] = spans.within(track, scale.run.view);
+    const { start, end, label } = spans;
+    const pixel = scale.secondsPerPixel;
     for (let i = first, drawnTo = 0; i < beyond; i++) {
-      const left = Math.max(scale.x(spans.start[i]), GUTTER);
-      const right = Math.min(scale.x(spans.end[i]), GUTTER + scale.width);
+      const left = Math.max(scale.x(start[i]), GUTTER);
+      // Calls too brief to tell apart make one block.
+      while (
+        i + 1 < beyond &&
+        label[i + 1] === label[i] &&
+        Math.abs(end[i + 1] - end[i]) < 2 * pixel
+      )
+        i++;
+      const right = Math.min(scale.x(end[i]), GUTTER + scale.width);
       if (right <= drawnTo) continue;
       const width = Math.max(right - left - 1, 1);
       drawnTo = left + width;
-      block(
-        pen,
-        `${seriesColour(spans.label[i])}${width > 3 ? "70" : "b0"}`,
-        left,
-        1,
-        width,
-        ROW - 2,
-      );
+      block(pen, `${seriesColour(label[i])}${width > 3 ? "70" : "b0"}`, left, 1, width, ROW - 2);
       if (width < 26) continue;
       pen.fillStyle = themed("ink");
-      caption(pen, scale.run.data.regions[spans.label[i]], left + 5, ROW / 2, width - 8);
+      caption(pen, scale.run.data.regions[label[i]], left + 5, ROW / 2, width - 8);
     }
   }
 

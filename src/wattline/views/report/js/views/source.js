@@ -75,6 +75,8 @@ class SourceView {
     "aria-label": "Source lines",
   });
   #marked = 0;
+  /** @type {Map<number, HTMLElement[]>} for the figures of each listed line that has any */
+  #cells = new Map();
 
   /** @param {HTMLElement} host @param {Run} run @param {File[]} files */
   constructor(host, run, files) {
@@ -120,8 +122,7 @@ class SourceView {
     const number = this.run.data.code.line_number[line];
     const file = this.files.find(({ path }) => path === code?.file);
     if (file && number) return this.#open(file, number);
-    this.#marked = 0;
-    this.#draw();
+    this.#body.querySelector("[aria-current]")?.removeAttribute("aria-current");
     fill(this.#remark, notice(`No source line is known for ${code?.name ?? "this"}.`));
   }
 
@@ -137,6 +138,7 @@ class SourceView {
       : "Source text was left out of this page.";
     fill(this.#remark, !file.text.size && notice(missing));
     fill(this.#ends, el("span", {}, "line 1"), el("span", {}, `line ${count(file.length)}`));
+    this.#list();
     this.#draw();
     const row = /** @type {HTMLElement | null} */ (this.#body.querySelector("[aria-current]"));
     this.#scroller.scrollTop = (row?.offsetTop ?? 0) - this.#scroller.clientHeight / 2;
@@ -155,14 +157,9 @@ class SourceView {
     );
   }
 
-  #draw() {
+  /** The rows around the marked line, without their figures. */
+  #list() {
     const { text, sampled } = this.file;
-    const [self, inclusive, cpu] = [
-      this.#byNumber("joules", "lineSelf"),
-      this.#byNumber("joules", "lineInclusive"),
-      this.#byNumber("cpu_s", "lineSelf"),
-    ];
-    const most = greatest([...self.values()]);
     const all = [...new Set([...text.keys(), ...sampled.keys()])].sort((a, b) => a - b);
     const first = Math.max(
       Math.min(all.indexOf(this.#marked) - MOST_ROWS / 2, all.length - MOST_ROWS),
@@ -172,30 +169,15 @@ class SourceView {
     /** @param {string} words */
     const gap = (words) =>
       el("tr", { class: "gap" }, el("td", { colspan: 4 }), el("td", {}, words));
-    /** @param {string} name @param {number | undefined} value @param {(value: number) => string} format */
-    const figure = (name, value, format) => (value ? datum(name, value, format(value)) : "");
+    this.#cells.clear();
     const rows = numbers.flatMap((number, i) => {
-      const own = self.get(number);
-      const shade = own ? heat.at(own / most) : null;
-      const row = el(
-        "tr",
-        { "aria-current": number === this.#marked && "true", "data-line": number },
-        el(
-          "td",
-          { style: { background: shade?.fill, color: shade?.ink } },
-          figure("self_j", own, joules),
-        ),
-        el("td", {}, figure("inclusive_j", inclusive.get(number), joules)),
-        el("td", {}, figure("cpu_s", cpu.get(number), duration)),
-        el("td", {}, `${number}`),
-        el(
-          "td",
-          {},
-          (text.get(number) ?? []).map(([style, part]) =>
-            style ? el("span", { class: style }, part) : part,
-          ),
-        ),
+      const cells = [el("td"), el("td"), el("td")];
+      if (sampled.has(number)) this.#cells.set(number, cells);
+      const tokens = (text.get(number) ?? []).map(([style, part]) =>
+        style ? el("span", { class: style }, part) : part,
       );
+      const attributes = { "aria-current": number === this.#marked && "true", "data-line": number };
+      const row = el("tr", attributes, cells, el("td", {}, `${number}`), el("td", {}, tokens));
       const skipped = i && text.size ? number - numbers[i - 1] - 1 : 0;
       return skipped
         ? [gap(`⋯ ${count(skipped)} ${skipped > 1 ? "lines" : "line"} not recorded`), row]
@@ -203,6 +185,24 @@ class SourceView {
     });
     const beyond = "⋯ click the strip above to see more of this file";
     fill(this.#body, first > 0 && gap(beyond), rows, first + MOST_ROWS < all.length && gap(beyond));
+  }
+
+  #draw() {
+    const self = this.#byNumber("joules", "lineSelf");
+    const inclusive = this.#byNumber("joules", "lineInclusive");
+    const cpu = this.#byNumber("cpu_s", "lineSelf");
+    const most = greatest([...self.values()]);
+    this.#drawStrip(self);
+    /** @param {string} name @param {number | undefined} value @param {(value: number) => string} format */
+    const figure = (name, value, format) => (value ? datum(name, value, format(value)) : "");
+    for (const [number, cells] of this.#cells) {
+      const own = self.get(number);
+      const shade = own ? heat.at(own / most) : { fill: "", ink: "" };
+      Object.assign(cells[0].style, { backgroundColor: shade.fill, color: shade.ink });
+      fill(cells[0], figure("self_j", own, joules));
+      fill(cells[1], figure("inclusive_j", inclusive.get(number), joules));
+      fill(cells[2], figure("cpu_s", cpu.get(number), duration));
+    }
     const total = sum(self.values());
     const share = percent(total / this.run.figures.of("joules").total);
     fill(
@@ -210,7 +210,6 @@ class SourceView {
       `${joules(total)} in this file${share && `, ${share} of the program's`}`,
       originBadge(this.run.data.summary.origin),
     );
-    this.#drawStrip(self);
   }
 
   #drawStrip(self = this.#byNumber("joules", "lineSelf")) {
