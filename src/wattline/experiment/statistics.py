@@ -6,6 +6,7 @@ come from the jackknife on a log scale, which stays cautious when one run stands
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -48,6 +49,7 @@ class Estimate(NamedTuple):
         return "more" if self.is_above(1) else "less" if self.is_below(1) else "indistinguishable"
 
 
+@lru_cache(1024)
 def t_critical(risk: float, freedom: float) -> float:
     """What |Student's t| exceeds with probability `risk`. scipy takes a third of a second to load.
 
