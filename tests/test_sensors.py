@@ -64,7 +64,8 @@ def test_an_agx_orin_is_the_sum_of_its_rails_without_the_nested_one(sysfs):
     seen = Seen()
     assert "NC" not in seen.values and seen.domains["VDDQ_VDD2_1V8AO"].inside == "VIN_SYS_5V0"
     result = measured("run", "sleep", 0.4)
-    assert (result["covers"], mean_watts(result)) == (["jetson-rails"], pytest.approx(25, 0.05))
+    assert result["covers"] == ["VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0"]
+    assert mean_watts(result) == pytest.approx(25, rel=0.05)
 
 
 def test_jetpack_4_counts_in_milliwatts(sysfs):

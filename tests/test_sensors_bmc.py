@@ -252,3 +252,9 @@ def test_the_program_does_not_inherit_a_secret():
     environment = os.environ | ACCOUNT | {"WATTLINE_REDFISH_TOKEN": SECRET, "OWN_TOKEN": "kept"}
     said = wattline("run", "--", "env", env=environment).stdout
     assert "OWN_TOKEN=kept" in said and SECRET not in said
+
+
+def test_two_services_are_not_taken_for_views_of_one_machine():
+    with Redfish(ONE) as one, Redfish(ONE) as other:
+        meters = ["--meter", f"redfish:{one.url}", "--meter", f"redfish:{other.url}"]
+        assert_refused(wattline("run", *meters, "--", "echo", "ran"), "two meters")

@@ -89,7 +89,7 @@ class _SlowReader(threading.Thread):
 
 def _refuse_namesakes(meters: Sequence[Sensor]) -> None:
     """They would be taken for two views of the same hardware, and one of them left out."""
-    names = [domain.name for meter in meters for domain in meter.domains]
+    names = [name for meter in meters for name in {domain.name for domain in meter.domains}]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise WattlineError(
             f"two meters are named {twice}: set name= on one, or add them up in a rig file"
@@ -112,7 +112,7 @@ class Poller:
         self._slow: list[_SlowReader] = []
         self._streams: list[tuple[Stream, int]] = []
         self._first_values: list[Sequence[float]] = []
-        _refuse_namesakes([sensor for sensor in sensors if isinstance(sensor, Stream)])
+        _refuse_namesakes(sensors)
         for sensor in sensors:
             first, *_ = (journal.append("domains", domain._asdict()) for domain in sensor.domains)
             if isinstance(sensor, Stream):

@@ -1,5 +1,6 @@
 """Sensors made from other sensors."""
 
+import operator
 from collections.abc import Callable, Sequence
 
 from wattline.core.domain import Domain
@@ -39,25 +40,21 @@ def reshaped(sensors: Sequence[Sensor], change: Callable[[Domain], Domain | None
 
 
 class Summed:
-    """Power sensors that do not overlap, read together, and their sum as one more domain."""
+    """Power sensors that do not overlap, read together, and their sum as a platform domain."""
 
     slow = True
 
-    def __init__(self, sensors: Sequence[Sensor], name: str, component: str) -> None:
+    def __init__(self, sensors: Sequence[Sensor], name: str) -> None:
         parts = [domain for sensor in sensors for domain in sensor.domains]
         self._sensors = sensors
-        self._watts_per_unit = {
-            place: part.scale for place, part in enumerate(parts) if not part.inside
-        }
+        self._scales = [part.scale for part in parts]
         resolution_s = max(part.resolution_s for part in parts)
-        total = Domain(name, component, parts[0].source, "power", resolution_s=resolution_s)
-        if component != "system":  # which holds every domain without being told
-            parts = [part._replace(inside=part.inside or name) for part in parts]
-        self.domains: Sequence[Domain] = [total, *parts]
+        total = Domain(name, "platform", parts[0].source, "power", resolution_s=resolution_s)
+        self.domains: Sequence[Domain] = [total, *(part._replace(inside=name) for part in parts)]
 
     def read(self) -> list[float]:
         values = [value for sensor in self._sensors for value in sensor.read()]
-        return [sum(values[at] * scale for at, scale in self._watts_per_unit.items()), *values]
+        return [sum(map(operator.mul, values, self._scales)), *values]
 
     def use_by_process(self) -> Sequence[tuple[int, float]]:
         return ()

@@ -81,6 +81,6 @@ def _nested(found: Discovery) -> Discovery:
 
     sensors = reshaped(others, place)
     if whole:
-        total = Summed(modules, whole, "platform")
+        total = Summed(modules, whole)
         sensors[:0] = reshaped([total], lambda domain: None if domain.inside else domain)
     return found._replace(sensors=sensors)

@@ -42,7 +42,7 @@ def search_rails(chips: Mapping[str, str], old_jetson: Sequence[str]) -> Finish:
             reads[label if seen[label] == 1 else f"{label}-{seen[label]}"] = watts
         if reads:
             searches.append(Search(listed(list(reads)), "other", partial(_find, folder, reads)))
-    return lambda: _with_total(merged(search.result() for search in searches), list(seen))
+    return lambda: _placed(merged(search.result() for search in searches), list(seen))
 
 
 def _hwmon_rails(folder: str, chip: str) -> Iterator[_Rail]:
@@ -83,7 +83,7 @@ def _find(folder: str, rails: Mapping[str, Read]) -> Discovery:
     return probed(reads, folder)
 
 
-def _with_total(found: Discovery, labels: list[str]) -> Discovery:
+def _placed(found: Discovery, labels: list[str]) -> Discovery:
     names = [domain.name for sensor in found.sensors for domain in sensor.domains]
     if not names:
         return found
@@ -100,10 +100,7 @@ def _with_total(found: Discovery, labels: list[str]) -> Discovery:
             inside=inside if inside in names else None,
         )
 
-    sensors = reshaped(found.sensors, place)
-    if whole or found.missing:  # with a rail unread, their sum is not the module's power
-        return found._replace(sensors=sensors)
-    return found._replace(sensors=[Summed(sensors, "jetson-rails", "system")])
+    return found._replace(sensors=reshaped(found.sensors, place))
 
 
 def _of_unknown_board(found: Discovery, names: list[str]) -> Discovery:
@@ -115,5 +112,5 @@ def _of_unknown_board(found: Discovery, names: list[str]) -> Discovery:
     if len(names) == 1:
         sensors = reshaped(found.sensors, lambda domain: domain._replace(component="platform"))
     else:
-        sensors = [Summed(found.sensors, "rails", "platform")]
+        sensors = [Summed(found.sensors, "rails")]
     return Discovery(sensors, found.missing, [Caveat("unknown_rails", message)])
