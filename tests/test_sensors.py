@@ -307,7 +307,9 @@ def timed_sensor(resolution_s, act=lambda: None):
         act()
         return 1.0
 
-    return Device({Domain("test", "other", "test", "power", 1, None, resolution_s): read}), times
+    return Device(
+        {Domain(f"test-{id(times)}", "other", "test", "power", 1, None, resolution_s): read}
+    ), times
 
 
 def test_each_slow_sensor_keeps_its_own_period_whatever_the_others_do(tmp_path):

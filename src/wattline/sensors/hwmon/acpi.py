@@ -66,9 +66,10 @@ def _nested(found: Discovery) -> Discovery:
     """A module holds a Grace and its GPUs, and a Grace holds its CPU and SysIO rails."""
     modules: list[Sensor] = []
     others: list[Sensor] = []
-    for sensor in found.sensors:
+    by_name = {sensor.domains[0].name: sensor for sensor in found.sensors}  # repeats count once
+    for sensor in by_name.values():
         (modules if sensor.domains[0].component == "other" else others).append(sensor)
-    names = {sensor.domains[0].name for sensor in found.sensors}
+    names = by_name.keys()
     # One domain for all modules, since nothing says which GPU is on which. With a module
     # unread, that sum could not be said to hold every GPU.
     sockets = {name.rpartition("-")[2] for name in names if name.startswith("grace-")}
