@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from support.simulation import SimulatedMachine, compile_c
 
@@ -12,6 +14,9 @@ def _isolated(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(empty))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    for name in list(os.environ):
+        if name.startswith(("WATTLINE_METER", "WATTLINE_DEV", "WATTLINE_REDFISH")):
+            monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="session")

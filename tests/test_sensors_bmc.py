@@ -247,7 +247,6 @@ def test_ipmitool_does_not_inherit_a_secret(ipmitool, monkeypatch):
     assert SECRET not in (ipmitool / "environment").read_text()
 
 
-@pytest.mark.xfail(reason="Launch.start does not apply without_secrets yet")
 def test_the_program_does_not_inherit_a_secret():
     environment = os.environ | ACCOUNT | {"WATTLINE_REDFISH_TOKEN": SECRET, "OWN_TOKEN": "kept"}
     said = wattline("run", "--", "env", env=environment).stdout

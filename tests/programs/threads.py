@@ -11,7 +11,7 @@ SECONDS = float(sys.argv[1])
 def spin():
     end = time.thread_time() + SECONDS
     while time.thread_time() < end:
-        total = sum([number * number for number in range(20000)])  # hot line
+        total = sum([number * number for number in range(200000)])  # hot line
     return total
 
 

@@ -12,7 +12,16 @@ from wattline.analysis.energy import overlaps
 from wattline.analysis.slices import Slices
 from wattline.analysis.stacks import KERNEL_STACK, UNSAMPLED_STACK
 from wattline.analysis.tasks import Tasks
-from wattline.core.arrays import Flags, Floats, Ints, distinct, latest_before, running_total
+from wattline.core.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    Rows,
+    distinct,
+    latest_before,
+    running_total,
+    sums,
+)
 from wattline.core.recording import NodeRecording
 from wattline.core.schema import CLOCK_USER_CPU, CLOCK_WALL, LOSSES, SAMPLES
 from wattline.core.units import NS_PER_S
@@ -21,6 +30,7 @@ from wattline.core.units import NS_PER_S
 # thread running only now and then, so it has to reach further.
 _CPU_REACH, _WALL_REACH = 0.5, 10.0
 _JITTER = 1.5
+_JUST_PREEMPTED_S = 0.0005  # by the sampler itself, at a moment of its own choosing
 
 
 class Segments(NamedTuple):
@@ -97,6 +107,7 @@ def _claims(
     samples, time, thread = samples[order], time[order], thread[order]
     index = axis.slice_at(thread, time)
     usable = (index >= 0) & (time >= 0) & (time <= node.duration_s)
+    usable &= ~_needlessly_stale(axis.slices, samples, thread, index, time)
     samples, time, thread, index = samples[usable], time[usable], thread[usable], index[usable]
     if not len(samples):
         return np.empty(0), np.array([UNSAMPLED_STACK])
@@ -128,6 +139,17 @@ def _claims(
     between = np.where(last | np.roll(by_wall, -1), UNSAMPLED_STACK, gap)
     stacks = np.column_stack((gap, stack_of[samples["stack"]], gap, between))
     return np.maximum.accumulate(edges.ravel()), np.append(UNSAMPLED_STACK, stacks.ravel())
+
+
+def _needlessly_stale(
+    slices: Slices, samples: Rows, thread: Ints, index: Ints, time: Floats
+) -> Flags:
+    """A thread that is waiting for a CPU is found, again and again, where it was preempted, which
+    is seldom a fair place. Such samples are used only for a thread that has too few others."""
+    stale = (samples["clock"] == CLOCK_WALL) & (time > slices.end[index] + _JUST_PREEMPTED_S)
+    cpu_s = sums(slices.thread, slices.cpu_s, thread.max(initial=0) + 1)
+    fresh_s = sums(thread, samples["period_ns"] / NS_PER_S * ~stale, len(cpu_s))
+    return np.asarray(stale & (fresh_s > cpu_s / 4)[thread])
 
 
 def _positions(axis: CpuAxis, index: Ints, time: Floats) -> Floats:

@@ -7,11 +7,11 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from wattline.sensors.sensor import Sensor
+from wattline.record.poller import SUSPEND_NS
+from wattline.sensors.sensor import Sensor, poll_period_s
 
 # Several readings a second tell a wrap from a reset, whatever the interval.
 _PERIOD_S, _SLOW_PERIOD_S = 0.125, 0.25
-_SUSPEND_NS = 50_000_000
 _BACKLOG = 4096
 
 
@@ -31,6 +31,7 @@ class Reader(threading.Thread):
         self._stopping = False
         self._suspended_ns = suspended_ns
         self._owned = owned
+        self._period_s = max(_SLOW_PERIOD_S, poll_period_s(sensor)) if sensor.slow else _PERIOD_S
 
     def ask(self) -> None:
         """For a reading now; `has_read` tells when there is one."""
@@ -49,7 +50,7 @@ class Reader(threading.Thread):
             with suppress(Exception):  # a sensor that fails is a silent one
                 values = list(self.sensor.read())
             after = time.monotonic()
-            if (so_far := self._suspended_ns()) - suspended > _SUSPEND_NS:
+            if (so_far := self._suspended_ns()) - suspended > SUSPEND_NS:
                 self.suspends.append((awake_at, time.monotonic()))
             suspended, awake_at = max(suspended, so_far), before
             for readings, value in zip(self.readings, values, strict=False):
@@ -58,7 +59,7 @@ class Reader(threading.Thread):
             with suppress(Exception):
                 self.use.extend(self.sensor.use_by_process())
             self.has_read.set()
-            if self._asked.wait(_SLOW_PERIOD_S if self.sensor.slow else _PERIOD_S):
+            if self._asked.wait(self._period_s):
                 self._asked.clear()
         if self._owned:  # closed here, since a read may have been under way
             self.sensor.close()

@@ -8,14 +8,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import ClassVar
 
-from wattline.core.errors import WattlineError
 from wattline.core.schema import GPU_USE, PAUSE_SUSPEND, PAUSES, READINGS, Table
 from wattline.record.journal import Journal
 from wattline.sensors.sensor import Rows, Sensor, Stream, poll_period_s
 
 _pack_reading = READINGS.row.pack
 _LEAST_PATIENCE_S, _MOST_PATIENCE_S = 0.5, 4.0
-_SUSPEND_NS = 50_000_000
+SUSPEND_NS = 50_000_000
 _FIRST_CHANGE_PATIENCE_S = 0.05
 
 
@@ -87,15 +86,6 @@ class _SlowReader(threading.Thread):
             self.rows.append((GPU_USE, (now, self._first_domain, pid, share)))
 
 
-def _refuse_namesakes(meters: Sequence[Sensor]) -> None:
-    """They would be taken for two views of the same hardware, and one of them left out."""
-    names = [name for meter in meters for name in {domain.name for domain in meter.domains}]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise WattlineError(
-            f"two meters are named {twice}: set name= on one, or add them up in a rig file"
-        )
-
-
 class Poller:
     def __init__(
         self,
@@ -112,7 +102,6 @@ class Poller:
         self._slow: list[_SlowReader] = []
         self._streams: list[tuple[Stream, int]] = []
         self._first_values: list[Sequence[float]] = []
-        _refuse_namesakes(sensors)
         for sensor in sensors:
             first, *_ = (journal.append("domains", domain._asdict()) for domain in sensor.domains)
             if isinstance(sensor, Stream):
@@ -143,7 +132,7 @@ class Poller:
 
     def notice_suspend(self, now: int) -> None:
         suspended = self._suspended_ns()
-        if suspended - self._suspended > _SUSPEND_NS:
+        if suspended - self._suspended > SUSPEND_NS:
             self._journal.add(PAUSES, self._awake_at, time.monotonic_ns(), PAUSE_SUSPEND)
         self._suspended = max(suspended, self._suspended)
         self._awake_at = now

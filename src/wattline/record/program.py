@@ -15,6 +15,7 @@ from typing import Any
 from wattline.core.errors import WattlineError
 from wattline.record import procfs
 from wattline.record.signals import SignalRelay
+from wattline.sensors.sensor import without_secrets
 
 _SET_PARENT_DEATH_SIGNAL, _SET_CHILD_SUBREAPER = 1, 36
 _prctl = ctypes.CDLL(None).prctl
@@ -40,7 +41,7 @@ class Launch:
         self._recorder = os.getpid()
 
     def start(self, ended: "Doorbell", additions: Mapping[str, str]) -> int:
-        options = self._options | {"env": {**self.environment, **additions}}
+        options = self._options | {"env": {**without_secrets(self.environment), **additions}}
         if self.relay:
             _prctl(_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
             options |= {"close_fds": False, "preexec_fn": self._prepare_child}

@@ -24,6 +24,7 @@ from wattline.record.perf.syscall import explain_refusal
 from wattline.record.perf.watch import PerfWatch
 from wattline.record.poller import Poller
 from wattline.record.program import Doorbell, Launch, check_attachable
+from wattline.record.promptness import waking_promptly
 from wattline.record.scratch import Scratch
 from wattline.record.settings import Settings
 from wattline.record.tree import ProcessTree
@@ -210,7 +211,8 @@ class Recorder:
 
     def _follow(self) -> int | None:
         try:
-            self._loop()
+            with waking_promptly():
+                self._loop()
             self._finish()
         except Exception as error:
             # Our failure must not cost the user their run.

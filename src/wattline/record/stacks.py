@@ -1,5 +1,7 @@
 """Everything that `profile` adds to `run`: stack samplers, symbols and source text."""
 
+import time
+
 from wattline.record.cpython.sampler import PERIOD_S, PythonSampler
 from wattline.record.journal import Journal
 from wattline.record.managed.tracer import Tracer
@@ -25,6 +27,7 @@ class Stacks:
             self.native.adopt_process(pid)
             if engine := self.native.engines.of(pid):
                 engine.report_attached()
+        self._python.sample(time.monotonic_ns())  # finding an interpreter is slow the first time
 
     def jobs(self, *, has_perf: bool) -> list[Paced]:
         return [

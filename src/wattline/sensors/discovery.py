@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 
+from wattline.core.errors import WattlineError
 from wattline.sensors.nvidia import find_gpus, load_nvml
 from wattline.sensors.rapl import find_rapl
 from wattline.sensors.sensor import Discovery, Finish, Sensor, dev_root, merged, sysfs_root
@@ -33,6 +34,7 @@ def discover(
 
             named.append(open_meter(spec))
             on_failure.callback(named[-1].close)
+        _refuse_namesakes(named)
         on_failure.pop_all()
     rapl = _best_rapl(sysfs, dev)
     found = merged([rapl, *(finish() for finish in finishers)])
@@ -48,6 +50,15 @@ def meters_in_environment() -> list[str]:
     """One spec a line, since a spec may hold a command with any other character in it."""
     lines = os.environ.get("WATTLINE_METER", "").splitlines()
     return [line.strip() for line in lines if line.strip()]
+
+
+def _refuse_namesakes(meters: Sequence[Sensor]) -> None:
+    """They would be taken for two views of the same hardware, and one of them left out."""
+    names = [name for meter in meters for name in {domain.name for domain in meter.domains}]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise WattlineError(
+            f"two meters are named {twice}: set name= on one, or add them up in a rig file"
+        )
 
 
 def _best_rapl(sysfs: str, dev: str | None) -> Discovery:
