@@ -203,9 +203,11 @@ def test_commands_are_profiled_on_request():
 def test_noise_drift_and_short_runs_are_warned_of():
     short = {"energy_j": 10.0, "duration_s": 0.005}
     runs = {"steady": [10] * 8, "noisy": [7, 13] * 4, "drifting": np.linspace(10, 11, 8).tolist()}
-    caveats = dict(compare(save_log("log", **runs, short=[short] * 8)).caveats)
-    named = {code: re.search("Runs of (.*?) [a-z]", text)[1] for code, text in caveats.items()}
-    assert named == {"noise": "B", "drift": "C", "short_run": "D"}
+    odd = {"energy_j": 10.0, "duration_s": 1.0, "unattributed_j": 5.0}
+    idle = Idle({"package-0": 1.0}, 0, "calibration")
+    caveats = compare(save_log("log", idle, **runs, short=[short] * 8, odd=[odd] * 8)).caveats
+    named = {code: re.search("(Runs of|While) (.*?) [a-z]", text)[2] for code, text in caveats}
+    assert named == {"noise": "B", "drift": "C", "short_run": "D", "unattributed": "E"}
 
 
 @pytest.mark.parametrize(
@@ -232,6 +234,14 @@ def test_a_saved_baseline_gates_a_later_command():
     flags = ("-r", 4, "-w", 0, "--fail-above", "5%", "--markdown", "-")
     done = wattline("compare", *flags, "baseline.json", "sleep 0.5")
     assert done.returncode == 1 and done.stdout.startswith("### Energy: gate failed")
+
+
+def test_a_log_keeps_its_baseline_whichever_ran_first():
+    for seed in range(4):
+        live = compare("true", "true", names="ab", runs=2, warmup=0, seed=seed, log=f"{seed}.log")
+        saved = compare(f"{seed}.log")
+        assert [one.sample.name for one in saved.candidates] == ["a", "b"]
+        assert saved.candidates[1].ratio == live.candidates[1].ratio
 
 
 def test_a_candidate_that_fails_is_out():

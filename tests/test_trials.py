@@ -164,7 +164,7 @@ def test_nothing_outlives_us(number):
 
 
 def test_a_killed_comparison_resumes_without_repeating():
-    line = "echo run >> runs; [ $(wc -l < runs) != 4 ] || { kill -9 $PPID; sleep 60; }"
+    line = "echo run >> runs ; [ $(wc -l < runs) != 4 ] || { kill -9 $PPID; sleep 60; }"
     command = ["compare", "--json", "-r", 3, "-w", 0, "--log", "log", line, line]
     assert wattline(*command).returncode == -signal.SIGKILL
     with open("log", "a") as log:

@@ -92,7 +92,7 @@ def execute(arguments: argparse.Namespace) -> int:
             **options._asdict(),
         )
     try:
-        if arguments.output:
+        if arguments.output and not comparison.candidates[0].failure:  # keep a good baseline
             comparison.save(arguments.output)
         if arguments.markdown and arguments.markdown != "-":
             write_text(arguments.markdown, markdown(comparison))

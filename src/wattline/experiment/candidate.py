@@ -37,12 +37,13 @@ class Candidate(NamedTuple):
     prepare: Line | None = None  # before each run
     cleanup: Line | None = None  # after each run, even one that failed
     cwd: str | None = None
+    identity: str | None = None  # stands for a name that may change between sittings
 
     @property
     def key(self) -> str:
         """Tells candidates apart in a log. Paths of scratch files can change between sittings, so
         commands are no part of it: they belong in the experiment's description."""
-        return digest([self.name, self.params])[:16]
+        return digest([self.identity or self.name, self.params])[:16]
 
 
 def digest(description: Any) -> str:

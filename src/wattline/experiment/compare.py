@@ -67,7 +67,7 @@ def compare(
         raise WattlineError(_describe_failure(plan.standings(samples[:1], FINAL_RISK)[0]))
     resumed = 0
     if live:
-        with Runner(options, [candidate for _, candidate in live]) as runner:
+        with Runner(options, [one._replace(name="") for _, one in live]) as runner:
             risk, stopped = repeat(
                 samples, plan, lambda left: _round(runner, live, samples, plan, left)
             )
@@ -105,7 +105,7 @@ def _gather(
             step: getattr(candidate, step) or line for step, line in steps.items()
         }
         samples.append(Sample(name, candidate.name, _THIS_SITTING))
-        live.append(_Live(samples[-1], candidate._replace(**own)))
+        live.append(_Live(samples[-1], candidate._replace(identity=str(place), **own)))
     if len(names) > len(samples):
         raise WattlineError(f"there are {len(names)} names for {len(samples)} candidates")
     for sample, name in zip(samples, names, strict=False):
@@ -129,7 +129,7 @@ def _saved(source: Source, place: int) -> list[Sample]:
 
 
 def _number_repeats(samples: Sequence[Sample]) -> None:
-    """Labels tell candidates apart in a log."""
+    """Different commands can have the same public name."""
     counts = Counter(sample.label for sample in samples)
     for number, sample in enumerate(samples, 1):
         if counts[sample.label] > 1:

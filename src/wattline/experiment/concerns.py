@@ -10,6 +10,7 @@ from wattline.experiment.standings import Standing, values
 from wattline.experiment.statistics import deviation, trend
 
 _NOISY, _DRIFTING = 0.10, 0.03
+_UNEXPLAINED = 0.2
 _LEAST_S = 0.02
 _BUSY_CPUS = 0.5
 _LEAST_LOAD_S = 0.2  # the kernel counts load in ticks, which is noise over less
@@ -40,6 +41,13 @@ def _has_neighbours(one: Standing) -> bool:
     cpus = [trial.others_cpus or 0.0 for trial in one.sample.good]
     is_long = sum(seconds) > _LEAST_LOAD_S and min(seconds) > _LEAST_S
     return is_long and float(np.average(cpus, weights=seconds)) > _BUSY_CPUS
+
+
+def _has_unexplained_energy(one: Standing) -> bool:
+    good, basis = one.sample.good, one.sample.basis
+    unattributed_j = sum(trial.unattributed_j or 0.0 for trial in good)
+    is_measured = bool(basis and basis.idle)
+    return is_measured and unattributed_j > _UNEXPLAINED * sum(values(good, "energy"))
 
 
 def _has_code(code: str) -> Callable[[Standing], bool]:
@@ -76,6 +84,12 @@ _CONCERNS = (
         _has_neighbours,
         "Other programs were busy while {} ran. Their energy is left out, but they can slow a run, "
         "and its time costs idle energy.",
+    ),
+    _Concern(
+        "unattributed",
+        _has_unexplained_energy,
+        "While {} ran, the sensors saw much energy that no process explains, and it is not "
+        "counted. A device may have been at work, or the idle figure is too low.",
     ),
     _Concern(
         "not_interleaved",

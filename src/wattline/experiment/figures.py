@@ -129,6 +129,7 @@ def figures_of(profile: Profile) -> dict[str, Any]:
         "total_j": profile.total_j,
         "idle_j": profile.idle_j,
         "idle_w": sum(domain.idle_w or 0.0 for domain in counted),
+        "unattributed_j": None if profile.active_j is None else max(profile.unattributed_j or 0, 0),
         "others_cpus": sum(_mean_others_cpus(node) for node in profile.nodes),
         "caveats": sorted({caveat.code for caveat in profile.caveats} - {*_STANDING_CAVEATS}),
     }

@@ -132,7 +132,7 @@ def _from_log(path: str, sitting: int) -> list[Sample]:
         samples.setdefault(trial.key, sample).trials.append(trial)
     if not samples:
         raise WattlineError(f"{path} holds no trials")
-    return list(samples.values())
+    return sorted(samples.values(), key=lambda sample: sample.trials[0].place)
 
 
 def _from_comparison(path: str, sitting: int) -> list[Sample]:

@@ -12,7 +12,16 @@ from wattline.experiment.figures import OBJECTIVES, Basis
 
 FORMAT, FORMAT_VERSION = "wattline-trials", 1
 _OPENING = f'{{"format": "{FORMAT}"'.encode()
-_NUMBERS = ("energy_j", "duration_s", "cpu_s", "total_j", "idle_j", "idle_w", "others_cpus")
+_NUMBERS = (
+    "energy_j",
+    "duration_s",
+    "cpu_s",
+    "total_j",
+    "idle_j",
+    "idle_w",
+    "unattributed_j",
+    "others_cpus",
+)
 
 
 class Trial(NamedTuple):
@@ -29,10 +38,12 @@ class Trial(NamedTuple):
     total_j: float | None = None
     idle_j: float | None = None
     idle_w: float | None = None
+    unattributed_j: float | None = None
     others_cpus: float | None = None
     caveats: Sequence[str] = ()  # codes
     output: str | None = None  # a digest of stdout, where outputs must agree
     round: int | None = None  # those of one round ran side by side in time
+    place: int = 0  # of its candidate among those given for the round; 0 is the baseline
     spent_s: float = 0.0  # with its warm-up, build and other steps
     stderr: str = ""  # the end of a failed step's; never stored, as it may hold a secret
 
@@ -53,9 +64,9 @@ class Trial(NamedTuple):
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> "Trial":
         trial = cls(**{field: fields[field] for field in cls._fields if field in fields})
-        for field in (*_NUMBERS, "spent_s"):
+        for field in (*_NUMBERS, "place", "spent_s"):
             value = getattr(trial, field)
-            needed = field == "spent_s" or (trial.ok and field in _NUMBERS[:2])
+            needed = field not in _NUMBERS or (trial.ok and field in _NUMBERS[:2])
             if (needed or value is not None) and not 0 <= value < math.inf:
                 raise ValueError(f"{field} is {value}")
         if trial.ok and not trial.duration_s:

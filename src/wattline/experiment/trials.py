@@ -112,14 +112,14 @@ class Runner:
         return sum(trial.spent_s for trial in self.trials)
 
     def run(self, candidate: Candidate) -> Trial:
-        return self._run(candidate, None)
+        return self._run(candidate, None, 0)
 
     def round(self, candidates: Sequence[Candidate]) -> list[Trial]:
         """One trial of each, run in shuffled order and returned in the order given."""
         # The first candidate's output is the right one.
         needs_reference = self.options.same_output and self._bench.reference is None
         order = self._orders.next(len(candidates), first_leads=needs_reference)
-        trials = {index: self._run(candidates[index], self._rounds) for index in order}
+        trials = {index: self._run(candidates[index], self._rounds, index) for index in order}
         self._rounds += 1
         return [trials[index] for index in range(len(candidates))]
 
@@ -145,7 +145,7 @@ class Runner:
         except StepError:
             return None
 
-    def _run(self, candidate: Candidate, round_number: int | None) -> Trial:
+    def _run(self, candidate: Candidate, round_number: int | None, place: int) -> Trial:
         if logged := self._logged[candidate.key]:
             trial = logged.popleft()
             self.resumed += 1
@@ -156,7 +156,9 @@ class Runner:
                 trial = self._trial(candidate)
             except StepError as error:
                 trial = _failed(candidate, error)
-            trial = trial._replace(round=round_number, spent_s=time.monotonic() - began)
+            trial = trial._replace(
+                round=round_number, place=place, spent_s=time.monotonic() - began
+            )
             if self._log:
                 self._log.append(trial.to_dict())
         self.trials.append(trial)

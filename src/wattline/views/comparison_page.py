@@ -25,7 +25,7 @@ def write_comparison(comparison: Comparison, output: str | os.PathLike[str]) -> 
             title = functions_title(comparison, one)
             sections.append(Section("table", title, {"columns": columns, "rows": rows}))
     labels = [one.sample.label for one in comparison.candidates]
-    title = " against ".join(labels) if len(labels) < 4 else f"{len(labels)} candidates"
+    title = labels[0] if len(labels) == 1 else f"Against A: {labels[0]}"
     write_page(output, title, sections, in_brief=" ".join(conclusions(comparison)))
 
 
