@@ -24,7 +24,7 @@ METRICS = {
     "edp": Metric("edp_js", "EDP", "J·s"),
     "ed2p": Metric("ed2p_js2", "ED²P", "J·s²"),
 }
-_IDLE_DOUBT = 0.5  # how far off, either way, a guess at idle power is taken to be
+_IDLE_ERRORS = (0.0, -0.5, 1.0)  # a guess at idle power may be off by a factor of two either way
 
 
 class Standing(NamedTuple):
@@ -90,13 +90,13 @@ def _ratios(baseline: Sample, sample: Sample, risk: float) -> tuple[dict[str, Es
     sides = pairs or (baseline.good, sample.good)
     ratio = statistics.paired_ratio if pairs else statistics.unpaired_ratio
     # Where idle power is a guess, a difference must hold for any likely value of it.
-    doubts_w = [_idle_doubt_w(one) for one in (baseline, sample)]
+    guesses_w = [_guessed_idle_w(one) for one in (baseline, sample)]
     variants = [
         [
-            [with_idle(trial, sign * doubt_w) for trial in trials] if sign else trials
-            for trials, doubt_w in zip(sides, doubts_w, strict=True)
+            [with_idle(trial, error * guess_w) for trial in trials] if error else trials
+            for trials, guess_w in zip(sides, guesses_w, strict=True)
         ]
-        for sign in ((0, -1, 1) if any(doubts_w) else (0,))
+        for error in (_IDLE_ERRORS if any(guesses_w) else (0.0,))
     ]
     ratios = {
         metric: statistics.envelope(
@@ -117,8 +117,8 @@ def _pairs(baseline: Sample, sample: Sample) -> tuple[list[Trial], list[Trial]] 
     return [a[number] for number in shared], [b[number] for number in shared]
 
 
-def _idle_doubt_w(sample: Sample) -> float:
+def _guessed_idle_w(sample: Sample) -> float:
     basis = sample.basis
     if basis is None or basis.idle is None or basis.idle.origin != "prior":
         return 0.0
-    return _IDLE_DOUBT * counted_w(basis, basis.idle)
+    return counted_w(basis, basis.idle)
