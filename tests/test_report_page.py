@@ -365,6 +365,7 @@ def test_a_meters_voltage_and_current_show_and_its_unknown_split_stays_unknown(s
         wanted = {"voltage_v": 12, "current_a": 2.5, "energy_j": 160}
         figures = page.figures()
         assert figures["active_j"] is None
+        assert "no work by a program" in page.view("summary").inner_text()
         assert {key: figures[key] for key in wanted} == pytest.approx(wanted, rel=1e-4)
 
 

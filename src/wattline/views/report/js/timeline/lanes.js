@@ -27,11 +27,17 @@ export class Lanes {
     this.scale = scale;
     this.page = page;
     const { run } = scale;
+    // A meter's log alone has regions at most: its one thread only stands in for the machine.
+    /** @param {Lane} lane */
+    const isReal = ({ kind }) => kind === "regions" || run.data.summary.active_j !== null;
     const used = run.whole.of("joules");
     const threads = run.machines
       .flatMap((machine, m) =>
         lanesByThread(machine, run.machines.length > 1).map((lanes, thread) => {
-          return { lanes, joules: used.onTrack(m, 2 * thread) + used.onTrack(m, 2 * thread + 1) };
+          return {
+            lanes: lanes.filter(isReal),
+            joules: used.onTrack(m, 2 * thread) + used.onTrack(m, 2 * thread + 1),
+          };
         }),
       )
       .filter(({ lanes }) => lanes.length)
@@ -60,7 +66,7 @@ export class Lanes {
       "div",
       { class: "legend" },
       title,
-      heat.key(watts(low), `${watts(high)} per busy CPU`),
+      high > 0 && heat.key(watts(low), `${watts(high)} per busy CPU`),
       all.length > this.#lanes.length && more,
     );
     this.element = el("div", { class: "lanes", hidden: !all.length }, legend, this.#canvas);

@@ -73,7 +73,7 @@ function costliest(run) {
     : byProgram(run);
   const rows = all.filter(({ amount }) => amount > 0).sort((a, b) => b.amount - a.amount);
   const title = el("h3", {}, "Where the program's energy went");
-  if (!rows.length)
+  if (!rows.length || run.data.summary.active_j === null)
     return el("div", {}, title, notice("This recording holds no work by a program."));
   const items = rows.slice(0, COSTLIEST).map(({ name, where, amount, index }) => {
     const link = index < 0 ? name : button(name, () => run.showFunction(index));

@@ -143,7 +143,7 @@ function codeKinds(run) {
 function taskKinds(run) {
   const node = run.machines.length > 1 ? [{ key: "node", title: "Node" }] : [];
   const ranked = run.machines.some(({ data }) => data.processes.some(({ rank }) => rank !== null));
-  const numbers = [SHARE, ENERGY, ACTIVE, CPU];
+  const numbers = [SHARE, ENERGY, ...(run.data.summary.active_j === null ? [] : [ACTIVE, CPU])];
   const counters = counterColumns(run);
   /** @param {string} key @param {string} title */
   const id = (key, title) => ({ key, title, format: String });
