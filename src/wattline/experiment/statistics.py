@@ -17,9 +17,9 @@ Verdict = Literal["baseline", "less", "more", "indistinguishable"]
 Values = Sequence[float] | Floats
 
 CONFIDENCE = 0.95
-# The risk of a false alarm: at the last look, and at all early looks together. What they leave
-# of 5% is a margin for runs that are not normally distributed.
-FINAL_RISK, _EARLY_RISK = 0.03, 0.015
+# The risk of a false alarm: at an only look, at the last of several, and at all early looks
+# together. What they leave of 5% is a margin for runs that are not normally distributed.
+FINAL_RISK, LAST_RISK, _EARLY_RISK = 0.03, 0.025, 0.01
 _FIRST_LOOK, _LOOK_GROWTH = 6, 1.6
 _LEAST_ERROR = 1e-9  # rounding must not pass for a difference
 _MOST_CORRELATION = 0.8

@@ -10,7 +10,7 @@ from wattline.experiment.footing import aligned
 from wattline.experiment.gate import Gate
 from wattline.experiment.samples import Sample
 from wattline.experiment.standings import Standing, failure_of, standings
-from wattline.experiment.statistics import FINAL_RISK, Estimate, early_risk
+from wattline.experiment.statistics import FINAL_RISK, LAST_RISK, Estimate, early_risk
 
 DEFAULT_MAX_RUNS, DEFAULT_MAX_TIME_S = 100, 20.0
 # Unless the user sets a time, slow programs get the rounds that it takes to see 5% at 2% noise.
@@ -60,7 +60,7 @@ def repeat(
     while True:
         allowed, limit = plan.rounds_allowed(done, spent_s)
         if done >= allowed:
-            return FINAL_RISK, limit
+            return (FINAL_RISK if plan.runs else LAST_RISK), limit
         if done and plan.runs is None and (risk := early_risk(done)):  # noqa: SIM102
             if _is_clear(plan.standings(samples, risk), plan.gate):
                 return risk, "clear"
@@ -68,7 +68,7 @@ def repeat(
         done += 1
         out = [failure_of(sample, plan.allow_failures) for sample in samples]
         if out[0] or all(out[1:] or [None]):
-            return FINAL_RISK, "failure"
+            return LAST_RISK, "failure"
 
 
 def _is_clear(found: Sequence[Standing], gate: Gate) -> bool:
