@@ -252,3 +252,12 @@ def test_inclusive_sums_count_recursion_once(seed, size):
         sum(own[node] for node in range(size) if frame in tree.stack(node)) for frame in tree.frames
     ]
     assert tree.inclusive(own, np.arange(4), 4) == pytest.approx(expected)
+
+
+def test_time_stolen_by_a_hypervisor_is_not_cpu_time():
+    script = Script(2)
+    script.runs(PID, 0, 2)
+    times = np.linspace(0, 2, 21)
+    used = {"busy_s": 0.75 * times, "program_cpu_s": 0.75 * times, "stolen_s": 0.25 * times}
+    script.add(schema.USAGE, time=times, idle_s=3.25 * times, **used)
+    assert script.profile().cpu_s == pytest.approx(1.5, abs=0.02)

@@ -86,3 +86,9 @@ def test_any_power_is_recovered_wherever_the_counter_starts(watts, start, highes
     values = np.floor(start * highest + joules * 1e6) % domain.wrap
     result = series(np.arange(len(values)) / 100, values, domain)
     assert result.total_j == pytest.approx(joules[-1], abs=1e-5)
+
+
+def test_a_counter_that_stalls_and_catches_up_was_not_idle_meanwhile():
+    times = np.arange(301) / 100
+    result = series(times, 1e7 * np.where((times > 1) & (times < 2.5), 1, times))
+    assert result.steps(times)[0] == pytest.approx(0.1)

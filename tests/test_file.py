@@ -159,3 +159,23 @@ def test_show_converts_to_watt_hours_carbon_and_money(whole, tmp_path):
     ).stdout
     assert all(word in text for word in ("measured", "Wh", "CO2e", "f1", "program.c:1"))
     assert "f1" in by_name(shown(tmp_path / "r"))
+
+
+def test_a_recording_that_the_program_deletes_comes_back(tmp_path):
+    (tmp_path / "build").mkdir()
+    assert wattline("run", "-o", "build/r", "rm", "-r", "build", cwd=tmp_path).returncode == 0
+    assert os.listdir(tmp_path / "build") == ["r"]
+    assert "incomplete" not in codes(shown(tmp_path / "build/r"))
+
+
+def test_show_reads_a_pipe_and_reports_a_full_disk(whole, tmp_path):
+    (tmp_path / "r").write_bytes(whole)
+    assert (
+        "f1"
+        in wattline(
+            "show", "/dev/stdin", prefix=["sh", "-c", 'cat r | "$@"', "-"], cwd=tmp_path
+        ).stdout
+    )
+    assert_refused(
+        wattline("show", tmp_path / "r", prefix=["sh", "-c", '"$@" >/dev/full', "-"]), "No space"
+    )

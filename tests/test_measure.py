@@ -127,5 +127,51 @@ print([row["name"] for row in run.rows("region")])
 
 def test_importing_and_marking_load_nothing_heavy(tmp_path):
     code = "import sys, wattline\nwith wattline.measure(), wattline.region('r'): pass\n"
-    code += "print('numpy' in sys.modules, 'wattline.record' in sys.modules)"
+    code += "print('numpy' in sys.modules, 'wattline.record.recorder' in sys.modules)"
     assert python(code, tmp_path).stdout == "False False\n"
+
+
+def test_the_program_has_no_child_or_pipe_of_ours(tmp_path):
+    (tmp_path / "signal.py").write_text("raise SystemExit('a shadowing module was imported')")
+    code = """
+import os, sys, wattline
+sys.path.insert(0, "/nowhere")
+source, sink = os.pipe()
+os.set_inheritable(sink, True)
+os.close(1)
+with wattline.measure() as run:
+    os.close(sink)
+    assert os.read(source, 1) == b""
+    try: os.wait()
+    except ChildProcessError: pass
+"""
+    done = python(code, tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_workers_that_outlive_or_precede_a_measurement(method, tmp_path):
+    code = f"""
+import multiprocessing, wattline
+def task(_):
+    with wattline.region("task"): pass
+if __name__ == "__main__":
+    with multiprocessing.get_context("{method}").Pool(2) as pool:
+        for _ in range(2):
+            pool.map(task, range(3))
+            with wattline.measure() as run: pool.map(task, range(4))
+            print([row["calls"] for row in run.rows("region")])
+"""
+    assert python(code, tmp_path).stdout == "[4]\n[4]\n"
+
+
+def test_overlapping_measurements_share_their_regions():
+    class Job:
+        @wattline.region("work")
+        @staticmethod
+        def work():
+            return 7
+
+    first, second = wattline.measure().start(), wattline.measure().start()
+    assert Job().work() == 7
+    assert set(regions(first.stop())) == set(regions(second.stop())) == {"work"}

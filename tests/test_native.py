@@ -34,9 +34,8 @@ def test_stacks_without_frame_pointers(perf, built, tmp_path, flags):
     result = measured("profile", program, 0.25, output=tmp_path / "r", prefix=[built("ordinary.c")])
     program.unlink()
     rows = by_name(result)
-    stolen_s = max(result["cpu_s"] - 1.25, 0)  # by a hypervisor, which also yields no samples
     for name in ("inlined", "(kernel)"):
-        assert 0.17 < rows[name]["cpu_s"] < 0.33 + stolen_s, name
+        assert 0.15 < rows[name]["cpu_s"] < 0.4, name
     found = shares(result)
     for name in ("holds_inlined", "big_frame", "recursive", "through_libc"):
         assert found[name] == pytest.approx(0.2, abs=0.1), name

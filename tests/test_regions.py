@@ -262,3 +262,23 @@ def test_folding_matches_a_plain_count_however_marks_are_batched(events, batch):
     spans = spans[spans["kind"] & 1 > 0]
     assert np.bincount(spans["region"], spans["open_ns"], 3) == pytest.approx(open_ns)
     assert np.bincount(spans["region"], spans["calls"], 3) == pytest.approx(calls)
+
+
+def test_a_library_with_marks_can_be_unloaded(tmp_path):
+    (tmp_path / "plugin.c").write_text(
+        '#include <wattline.h>\nvoid work(void) { WATTLINE_SCOPE("plugin"); }\n'
+    )
+    compile_c(tmp_path / "plugin.c", tmp_path, "-shared", "-fPIC", f"-I{INCLUDE}")
+    code = f"""
+import _ctypes, ctypes
+def use():
+    plugin = ctypes.CDLL("{tmp_path}/plugin"); plugin.work(); _ctypes.dlclose(plugin._handle)
+(thread := threading.Thread(target=use)).start(); thread.join(); time.sleep(0.1)
+"""
+    assert by_name(regions(code))["plugin"]["calls"] == 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
+def test_a_program_that_drops_root_can_still_mark():
+    code = "region = wattline.region('after'); os.setuid(65534)\nwith region: pass"
+    assert set(by_name(regions(code))) == {"after"}

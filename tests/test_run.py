@@ -235,3 +235,12 @@ def test_a_name_cannot_drive_the_terminal(tmp_path):
     done = wattline("run", program, 0.2)
     assert "\x1b" not in done.stderr and r"a\x1b[2J) b" in done.stderr
     assert "a\x1b[2J) b" in by_name(measured("run", program, 0.2))
+
+
+def test_a_pipe_closes_when_the_program_closes_it():
+    source, sink = os.pipe()
+    command = ("run", "-q", "bash", "-c", f"exec >&- {sink}>&-; read")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "pass_fds": [sink]}
+    with start(*command, **pipes) as recorder, open(source) as extra:
+        os.close(sink)
+        assert (recorder.stdout.read(), extra.read(), recorder.poll()) == ("", "", None)

@@ -4,30 +4,25 @@ from __future__ import annotations
 
 import atexit
 import os
-import sys
 from time import monotonic_ns
 
 from wattline.core.errors import WattlineError
 from wattline.core.platform import require_recording
+from wattline.record.helper import Helper
 from wattline.regions.protocol import VARIABLE
 from wattline.regions.region import send_marks_to
 from wattline.regions.sink import set_paused
+from wattline.regions.workers import lead_workers_to
 
 TYPE_CHECKING = False  # the block should not wait for `typing`, let alone numpy
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any, BinaryIO, TypeVar
+    from typing import Any, TypeVar
 
     from wattline.core.profile import Profile
 
     Function = TypeVar("Function", bound=Callable[..., Any])
 
-# The helper is given our import path, so it runs no start-up file and never sees the script.
-_HELPER = (
-    "import sys; sys.path[:] = sys.argv[3:]; from wattline.record.meter import main; "
-    "main(int(sys.argv[1]), float(sys.argv[2]))"
-)
-_SIGTERM = 15  # importing `signal` would take longer than all of this module
 _outside_marks: str | None = None  # the folder of an enclosing `wattline run`
 _running: list[Measurement] = []
 
@@ -37,7 +32,7 @@ class Measurement:
 
     def __init__(self, rate_hz: float) -> None:
         self._rate_hz = rate_hz
-        self._helper: int | None = None
+        self._helper: Helper | None = None
         self._recorded: bytes | None = None
         self._window = [0, 0]
         self._profile: Profile | None = None
@@ -82,15 +77,7 @@ class Measurement:
         if self._helper is not None:
             raise WattlineError("this measurement is already running")
         self._recorded = self._profile = None
-        self._file: BinaryIO = open(os.memfd_create("wattline"), "rb")  # noqa: SIM115
-        self._helper, answer = _start_helper(self._file.fileno(), self._rate_hz)
-        word, _, text = answer.partition(" ")
-        if word != "recording":
-            self._end_helper()
-            raise WattlineError(
-                text or f"the recording process did not start under {sys.executable}"
-            )
-        self._marks = text
+        self._helper = Helper(self._rate_hz)
         if not _running:
             global _outside_marks
             _outside_marks = os.environ.get(VARIABLE)
@@ -102,9 +89,12 @@ class Measurement:
     def stop(self) -> Measurement:
         if self._helper is not None:
             self._window[1] = monotonic_ns()
+            for later in _running[_running.index(self) + 1 :]:
+                self._helper.take_marks_from(later._helper)
             _running.remove(self)
             _direct_marks()
-            self._recorded = self._end_helper()
+            helper, self._helper = self._helper, None
+            self._recorded = helper.end()
         return self
 
     def pause(self) -> None:
@@ -135,20 +125,8 @@ class Measurement:
     def _set_paused(self, paused: bool) -> None:
         if self._helper is None:
             raise WattlineError("this measurement is not running")
-        if self._marks:
-            set_paused(self._marks, paused)
-
-    def _end_helper(self) -> bytes:
-        helper, self._helper = self._helper, None
-        assert helper
-        with self._file:
-            try:
-                os.kill(helper, _SIGTERM)
-                os.waitpid(helper, 0)
-            except (ProcessLookupError, ChildProcessError):
-                pass  # the program ignores or reaps its children; the helper has ended all the same
-            self._file.seek(0)
-            return self._file.read()
+        if self._helper.marks:
+            set_paused(self._helper.marks, paused)
 
 
 def measure(*, rate_hz: float = 100.0) -> Measurement:
@@ -156,54 +134,23 @@ def measure(*, rate_hz: float = 100.0) -> Measurement:
     return Measurement(rate_hz)
 
 
-def _start_helper(recording_fd: int, rate_hz: float) -> tuple[int, str]:
-    package_root = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    # Without the script's own folder, whose files could shadow the standard library.
-    script_folder = sys.path[:1] if not sys.flags.safe_path else []
-    path = [entry for entry in sys.path[len(script_folder) :] if isinstance(entry, str) and entry]
-    source, sink = os.pipe()
-    with open(source, "rb") as answers:
-        try:
-            helper = os.posix_spawn(
-                sys.executable,
-                [
-                    sys.executable,
-                    "-ISc",
-                    _HELPER,
-                    str(os.getpid()),
-                    str(rate_hz),
-                    *path,
-                    package_root,
-                ],
-                {**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-                file_actions=[
-                    (os.POSIX_SPAWN_DUP2, sink, 1),
-                    (os.POSIX_SPAWN_DUP2, recording_fd, 3),
-                    (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-                ],
-                setsid=True,  # Ctrl-C is for the program
-                setsigmask=(),
-            )
-        except OSError as error:
-            raise WattlineError(f"cannot start the recording process: {error}") from None
-        finally:
-            os.close(sink)
-        return helper, os.fsdecode(answers.readline()).removesuffix("\n")
-
-
 def _direct_marks() -> None:
     """To the newest measurement, whose recorder passes them on to those around it."""
-    folder = _running[-1]._marks if _running else _outside_marks
+    newest = _running[-1]._helper if _running else None
+    folder = newest.marks if newest else _outside_marks
     if folder:
         os.environ[VARIABLE] = folder
     else:
         os.environ.pop(VARIABLE, None)
     send_marks_to(folder)
+    lead_workers_to(folder if newest else None)
 
 
 def _disown() -> None:
     """A forked child is part of its parent's measurements, and must not end them."""
     for run in _running:
+        if run._helper:
+            run._helper.forget()
         run._helper = None
     _running.clear()
 

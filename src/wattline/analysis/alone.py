@@ -2,12 +2,23 @@
 
 import numpy as np
 
-from wattline.analysis.domains import Channel, Channels
-from wattline.analysis.stacks import call_tree
+from wattline.analysis.domains import Channel, Channels, never_falling
+from wattline.analysis.stacks import UNSAMPLED_STACK, call_tree
 from wattline.core.arrays import Floats, distinct, running_total
 from wattline.core.caveat import Caveat
 from wattline.core.recording import NodeRecording
-from wattline.core.results import Costs, DomainResult, NodeProfile, RegionCosts, Split
+from wattline.core.results import (
+    Costs,
+    DomainResult,
+    NodeProfile,
+    Process,
+    RegionCosts,
+    Split,
+    Thread,
+)
+
+_WHOLE = "(whole log)"
+_MOST_PIECES = 2000
 
 
 def log_profile(node: NodeRecording) -> NodeProfile:
@@ -19,7 +30,7 @@ def log_profile(node: NodeRecording) -> NodeProfile:
     if any(one.domain.origin == "modelled" for one in counted):
         message = "The tool that wrote this log estimates some or all of its energy."
         caveats.append(Caveat("modelled", message))
-    none, no_numbers = np.zeros(0), np.zeros(0, np.int64)
+    in_total = [one for one in domains if one.counted]
     supply_edges = distinct(
         np.clip([0, *(row[0] for row in node.lists["supply"]), node.duration_s], 0, node.duration_s)
     )
@@ -28,14 +39,14 @@ def log_profile(node: NodeRecording) -> NodeProfile:
         duration_s=node.duration_s,
         edges=edges,
         domains=domains,
-        processes=[],
-        threads=[],
-        thread_idle_j=none,
-        thread_lifetimes=(none, none),
+        processes=[Process(None, _WHOLE)],
+        threads=[Thread(None, _WHOLE, 0)],
+        thread_idle_j=np.array([sum(one.split.idle_j or 0.0 for one in in_total)]),
+        thread_lifetimes=(np.zeros(1), np.array([node.duration_s])),
         tree=call_tree(node)[0],
-        costs=Costs(no_numbers, no_numbers, none, none, none, none),
+        costs=_costs(node, in_total, edges),
         counters={},
-        regions=_phases(node, [one for one in domains if one.counted], edges),
+        regions=_phases(node, in_total, edges),
         sources={},
         source_lengths={},
         usage={"time_s": supply_edges[1:], **supply_timelines(node, supply_edges)},
@@ -94,16 +105,32 @@ def _result(
     )
 
 
+def _between(bounds: Floats, counted: list[DomainResult], edges: Floats) -> tuple[Floats, Floats]:
+    """The energy that is not known to be idle, and that which is."""
+    total_j, idle_j = np.zeros((2, len(bounds) - 1))
+    for domain in counted:
+        total_j += np.diff(np.interp(bounds, domain.times, domain.cumulative_j))
+        idle_j += np.diff(np.interp(bounds, edges, domain.cumulative_idle_j))
+    return total_j - idle_j, idle_j
+
+
+def _costs(node: NodeRecording, counted: list[DomainResult], edges: Floats) -> Costs:
+    """One placeholder bears it all, so that rows and exports still add up to the total."""
+    phases = [time for time, _ in node.lists["phases"]]
+    bounds = np.concatenate((edges[:: len(edges) // _MOST_PIECES + 1], edges[-1:], phases))
+    bounds = distinct(np.clip(bounds, 0, node.duration_s))
+    joules = np.diff(never_falling(running_total(_between(bounds, counted, edges)[0])))
+    thread, stack = np.zeros(len(joules), np.int64), np.full(len(joules), UNSAMPLED_STACK)
+    return Costs(thread, stack, bounds[:-1], bounds[1:], 0 * joules, joules)
+
+
 def _phases(node: NodeRecording, counted: list[DomainResult], edges: Floats) -> RegionCosts:
-    """Each lasts until the next begins. All that is not known to be idle is listed as active."""
+    """Each lasts until the next begins."""
     labels = [str(name) for _, name in node.lists["phases"]]
     bounds = np.clip([*(time for time, _ in node.lists["phases"]), np.inf], 0, node.duration_s)
     numbers = {name: number for number, name in enumerate(dict.fromkeys(filter(None, labels)))}
     named = np.flatnonzero([bool(label) for label in labels])
-    total_j, idle_j = np.zeros((2, len(labels)))
-    for domain in counted:
-        total_j += np.diff(np.interp(bounds, domain.times, domain.cumulative_j))
-        idle_j += np.diff(np.interp(bounds, edges, domain.cumulative_idle_j))
+    above_j, idle_j = _between(bounds, counted, edges)
     start, end = bounds[named], bounds[named + 1]
     return RegionCosts(
         list(numbers),
@@ -114,6 +141,6 @@ def _phases(node: NodeRecording, counted: list[DomainResult], edges: Floats) -> 
         np.ones(len(named)),
         end - start,
         np.zeros(len(named)),
-        (total_j - idle_j)[named],
+        above_j[named],
         idle_j[named],
     )

@@ -63,7 +63,7 @@ class _Node:
         self._tree, stack_of = call_tree(node)
         self._spans = Spans(node, self._tasks, self._caveats)
         self._boundaries = self._spans.boundaries()
-        self._segments = label(node, self._tasks, self._load.slices, stack_of, self._boundaries[:2])
+        self._segments = label(node, self._tasks, self._load, stack_of, self._boundaries[:2])
         if not self._tasks.threads:
             self._tasks.add_placeholder("(program)")
 
@@ -137,6 +137,12 @@ class _Node:
         idle = estimate_idle(self._node, self._load, channel, siblings)
         if _is_slow(channel) and idle.origin in ("idle_intervals", "prior"):
             idle = self._slow_idle(channel)
+        resting_w = self._node.facts.get("resting_w", {}).get(channel.domain.name)
+        if (
+            resting_w is not None and idle.origin == "prior"
+        ):  # an imported log saw more than the run
+            mean_w = channel.series.total_j / channel.series.total_seen_s
+            idle = Idle(min(max(resting_w, 0.0), mean_w), "idle_intervals")
         joules, seen_s = channel.series.steps(self._edges)
         above = never_falling(running_total(joules - idle.watts * seen_s))
         return _AboveIdle(idle, idle.watts * seen_s, np.diff(above))

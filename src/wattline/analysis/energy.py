@@ -175,7 +175,11 @@ def _worth_keeping(
     usual_s = quantile(np.diff(change_times), 0.5) if len(change_times) > 3 else domain.resolution_s
     hold_s = min(1.5 * usual_s, max(_LONGEST_HOLD_S, 1.5 * domain.resolution_s))
     next_change = np.append(change_times, np.inf)[np.cumsum(changed)]
-    kept = changed | (next_change - times > hold_s) | (times <= 0) | (next_change > duration_s)
+    held = next_change - times > hold_s
+    if len(change_times) > 3:  # a counter that stalls and then catches up was not idle meanwhile
+        watts = _rise_j(domain, values[changed][:-1], values[changed][1:]) / np.diff(change_times)
+        held &= ~np.append(watts >= quantile(watts, 0.5) / 2, False)[np.cumsum(changed) - 1]
+    kept = changed | held | (times <= 0) | (next_change > duration_s)
     kept[1:] |= overlaps(times, suspends)
     kept[:-1] |= overlaps(times, suspends)
     if not np.any((change_times[1:] > 0) & (change_times[1:] <= duration_s)):

@@ -35,9 +35,13 @@ class Load:
         busy = self._busy_s(sampled(usage["busy_s"]), sampled(usage["idle_s"]))
         self.slices = on_cpu(node, tasks)
         reported = np.interp(self.times, times, usage["program_cpu_s"] - usage["program_cpu_s"][0])
+        # Switch records include time that a hypervisor stole; the kernel's total does not.
+        seen_s = self.slices.cpu_s.sum()
+        stolen_s = min(seen_s - reported[-1] - _TICK_S, sampled(usage["stolen_s"])[-1])
+        self.unstolen = 1 - stolen_s / seen_s if stolen_s > _TICK_S else 1.0
         self._add_unseen(tasks, reported, busy)
         self._leave_out_meters(tasks)
-        self.program = Cumulative(*self.slices[1:])
+        self.program = Cumulative(*self.slices[1:3], self.slices.cpu_s * self.unstolen)
         self._others = self._smoothed(busy - self.program.at(self.times))
 
     def others(self, edges: Floats, background_cpus: float = 0.0) -> Floats:

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from wattline.analysis.watts import Weights
 from wattline.core.arrays import sums
 from wattline.core.caveat import Caveat, listed
 from wattline.core.recording import NodeRecording
 from wattline.core.results import DomainResult, RegionCosts
+from wattline.core.schema import USAGE
 from wattline.core.units import duration
 
 _LEAST_REGION_S = 0.02
+_BUSY_CPUS, _LEAST_BUSY_S = 0.5, 0.2
 
 
 def attribution_caveats(
@@ -32,6 +36,14 @@ def attribution_caveats(
             "idle_prior",
             "The machine was never idle during the run, so idle power is a guess from typical "
             "machines. The total is not affected; run `wattline calibrate` to sharpen the split.",
+        )
+    busy = node.table(USAGE)[[0, -1]]
+    own_s, all_s = np.diff(busy["program_cpu_s"])[0], np.diff(busy["busy_s"])[0]
+    if node.duration_s > _LEAST_BUSY_S and all_s - own_s > _BUSY_CPUS * node.duration_s:
+        yield Caveat(
+            "busy_machine",
+            f"Other processes kept {(all_s - own_s) / node.duration_s:.1f} CPUs busy. Their share "
+            "of the energy is an estimate, so a quiet machine gives a firmer figure.",
         )
     if machine_share < 1:
         yield Caveat(

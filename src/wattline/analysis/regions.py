@@ -7,7 +7,7 @@ from wattline.analysis.slices import Cumulative
 from wattline.analysis.stacks import GPU_STACK
 from wattline.analysis.tasks import Tasks
 from wattline.core.arrays import Flags, Floats, Ints, distinct, latest_before, ratio, running_total
-from wattline.core.caveat import Caveat
+from wattline.core.caveat import Caveat, listed
 from wattline.core.recording import NodeRecording
 from wattline.core.results import Costs, RegionCosts
 from wattline.core.units import NS_PER_S
@@ -25,6 +25,14 @@ class Spans:
         self._tasks = tasks
         self.region = rows["region"].astype(np.int64)
         self.thread = tasks.thread_at(rows["tid"], start)
+        if strangers := sorted(
+            {self.names[one] for one in distinct(self.region[tasks.is_unknown(self.thread)])}
+        ):
+            message = (
+                f"Marked by threads that were not seen, as in a container of the program's own, so "
+                f"their work is missing from these rows: {listed(strangers)}."
+            )
+            caveats.append(Caveat("region_thread_unseen", message))
         self.calls = rows["calls"].astype(np.float64)
         # A region that was never closed ends with its thread.
         self.start = np.maximum(start, 0)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wattline.analysis.energy import overlaps
+from wattline.analysis.load import Load
 from wattline.analysis.slices import Slices
 from wattline.analysis.stacks import KERNEL_STACK, UNSAMPLED_STACK
 from wattline.analysis.tasks import Tasks
@@ -66,9 +67,10 @@ class CpuAxis:
 
 
 def label(
-    node: NodeRecording, tasks: Tasks, slices: Slices, stack_of: Ints, breaks: tuple[Ints, Floats]
+    node: NodeRecording, tasks: Tasks, load: Load, stack_of: Ints, breaks: tuple[Ints, Floats]
 ) -> Segments:
     """`breaks` are threads and times at which a segment must end."""
+    slices = load.slices
     if not len(slices.thread):
         return Segments(slices.thread, slices.thread, *slices[1:])
     axis = CpuAxis(slices)
@@ -93,7 +95,7 @@ def label(
         lost = np.column_stack((node.seconds(losses["start"]), node.seconds(losses["end"])))
         edges = np.column_stack((segments.start, segments.end)).ravel()
         stack[(stack == KERNEL_STACK) & overlaps(edges, lost)[::2]] = UNSAMPLED_STACK
-    return segments
+    return segments._replace(cpu_s=segments.cpu_s * load.unstolen)
 
 
 def _claims(

@@ -40,6 +40,9 @@ class Tasks:
             self._begin(-np.inf, tid, tid, NONE, f"(task {tid})")
         return _owner_at(self._births, tids, times)
 
+    def is_unknown(self, threads: Ints) -> Flags:
+        return np.take(np.isinf([start for _, start in self._births]), threads)
+
     def lifetimes(self, duration_s: float) -> tuple[Floats, Floats]:
         """When each thread began and ended; a placeholder never lived."""
         born = np.clip([start for _, start in self._births], 0, duration_s)

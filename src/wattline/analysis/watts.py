@@ -79,10 +79,18 @@ def fit_weights(
     lag_s = float(lags[_earliest_good(errors)])
 
     rows = _thinned(rows, _FIT_INTERVALS)
-    fit = _validated_fit(design(rows, lag_s, others(edges - lag_s)), watts[rows])
-    if fit is None:
+    x, y = design(rows, lag_s, others(edges - lag_s)), watts[rows]
+    pooled = np.column_stack((x[:, :-1].sum(axis=1), x[:, -1]))
+    by_kind, by_owner = _Fit(x, y), _Fit(pooled, y)
+    # Other processes need only predict better to get a figure of their own: were the bar higher,
+    # the headline would jump between two like runs.
+    baseline = by_owner.plain_errors
+    if by_owner.errors.sum() < baseline.sum():
+        baseline = by_owner.errors
+        plain = Weights(plain.segment * by_owner.relative[0], float(by_owner.relative[1]))
+    if not by_kind.clearly_beats(baseline):
         return plain._replace(lag_s=lag_s)
-    relative, own_evidence = fit
+    relative, own_evidence = by_kind.relative, by_kind.own_evidence
     weight = relative[column]
     mean = np.average(weight, weights=segments.cpu_s)
     if np.average(abs(weight - mean), weights=segments.cpu_s) < _LEAST_DIFFERENCE * mean:
@@ -134,27 +142,33 @@ def _fit_error(x: Floats, y: Floats) -> float:
     return float(np.sum((y - x @ watts) ** 2))
 
 
-def _validated_fit(x: Floats, y: Floats) -> tuple[Floats, Floats] | None:
-    """Relative watts per column, and how much of each rests on the data and not on the pull."""
-    block = np.arange(len(y)) // min(_BLOCK, max(len(y) // (4 * _FOLDS), 1))
-    gram, moment = x.T @ x, x.T @ y
-    errors = np.zeros((len(_SHRINKAGES) + 1, len(y)))
-    for fold in range(_FOLDS):
-        held = block % _FOLDS == fold
-        x_held, y_held = x[held], y[held]
-        known_gram, known_moment = gram - x_held.T @ x_held, moment - x_held.T @ y_held
-        for index, shrinkage in enumerate(_SHRINKAGES):
-            penalty = _penalty(known_gram, int(np.sum(~held)), shrinkage)
-            watts, mean = _solve(known_gram, known_moment, penalty)
-            errors[index, held] = (y_held - x_held @ watts) ** 2
-        errors[-1, held] = (y_held - mean * x_held.sum(axis=1)) ** 2
+class _Fit:
+    """Relative watts per column, with the shrinkage that best predicts held-out intervals."""
 
-    best = int(np.argmin(errors[:-1].sum(axis=1)))
-    gains = np.bincount(block, errors[-1] - errors[best])
-    clear = gains.mean() > _LEAST_T * gains.std() / np.sqrt(len(gains))
-    if not clear or gains.sum() < _LEAST_GAIN * errors[-1].sum():
-        return None
-    penalty = _penalty(gram, len(y), _SHRINKAGES[best])
-    watts, mean = _solve(gram, moment, penalty)
-    probe = np.diag(_penalty(gram, len(y), _SHRINKAGES[1]))
-    return watts / mean, np.diag(np.linalg.solve(gram + probe, gram))
+    def __init__(self, x: Floats, y: Floats) -> None:
+        self._block = np.arange(len(y)) // min(_BLOCK, max(len(y) // (4 * _FOLDS), 1))
+        gram, moment = x.T @ x, x.T @ y
+        errors = np.zeros((len(_SHRINKAGES), len(y)))
+        self.plain_errors = np.zeros(len(y))  # with one figure for every column
+        for fold in range(_FOLDS):
+            held = self._block % _FOLDS == fold
+            x_held, y_held = x[held], y[held]
+            known_gram, known_moment = gram - x_held.T @ x_held, moment - x_held.T @ y_held
+            for index, shrinkage in enumerate(_SHRINKAGES):
+                penalty = _penalty(known_gram, int(np.sum(~held)), shrinkage)
+                watts, mean = _solve(known_gram, known_moment, penalty)
+                errors[index, held] = (y_held - x_held @ watts) ** 2
+            self.plain_errors[held] = (y_held - mean * x_held.sum(axis=1)) ** 2
+
+        best = int(np.argmin(errors.sum(axis=1)))
+        self.errors: Floats = errors[best]
+        watts, mean = _solve(gram, moment, _penalty(gram, len(y), _SHRINKAGES[best]))
+        self.relative = watts / mean
+        # How much of each figure rests on the data, and not on the pull toward the mean.
+        pull = np.diag(_penalty(gram, len(y), _SHRINKAGES[1]))
+        self.own_evidence = np.diag(np.linalg.solve(gram + pull, gram))
+
+    def clearly_beats(self, errors: Floats) -> bool:
+        gains = sums(self._block, errors - self.errors)
+        clear = gains.mean() > _LEAST_T * gains.std() / np.sqrt(len(gains))
+        return bool(clear and gains.sum() >= _LEAST_GAIN * errors.sum())

@@ -81,6 +81,11 @@ def main() -> NoReturn:
         status = _INTERRUPTED
     except BrokenPipeError:
         status = _BROKEN_PIPE
+    except OSError as error:  # such as a full disk behind stdout
+        from wattline.cli.output import tell
+
+        tell(str(error))
+        status = _BAD_INPUT
     with suppress(OSError, AttributeError):
         sys.stderr.flush()
     os._exit(status)  # every file is closed, and tearing numpy down takes longer than a short run

@@ -50,7 +50,7 @@ def add_view_options(parser: argparse.ArgumentParser) -> None:
 
 
 def terminal_width(stream: TextIO) -> int:
-    with suppress(OSError, ValueError):
+    with suppress(OSError, ValueError, AttributeError):  # the last, if the stream is closed
         return os.get_terminal_size(stream.fileno()).columns or _WIDTH_OF_A_FILE
     return _WIDTH_OF_A_FILE
 

@@ -36,6 +36,9 @@ extern "C" {
 extern int wattline__clock(int, long *) __asm__("clock_gettime");
 extern long wattline__syscall(long, ...) __asm__("syscall");
 extern int wattline__reserve(int, long, long) __asm__("posix_fallocate");
+extern int wattline__at_thread_exit(void (*)(void *), void *, void *)
+    __asm__("__cxa_thread_atexit_impl") __attribute__((weak));
+extern void *__dso_handle __attribute__((visibility("hidden")));
 
 enum { WATTLINE__BEGIN = 3, WATTLINE__FAMILY = 4, WATTLINE__END = 8, WATTLINE__SLOTS = 1024 };
 struct wattline__record { int64_t time; int32_t thread; uint32_t code; };
@@ -65,18 +68,16 @@ static __inline__ int64_t wattline__now(void) {
     return time[0] * 1000000000L + time[1];
 }
 
-static __inline__ void wattline__release(void *pointer) {
-    struct wattline__writer *writer = (struct wattline__writer *)pointer;
+static __inline__ void wattline__release(void *unused) {
+    struct wattline__writer *writer = wattline__mine;
+    (void)unused;
     if (writer && writer->first)
         munmap(writer->first, (size_t)((char *)writer->beyond - (char *)writer->first));
     free(writer);
     wattline__mine = NULL;
 }
 
-static __inline__ void wattline__after_fork(void) {
-    wattline__release(wattline__mine);
-    pthread_setspecific(wattline__key, NULL);
-}
+static __inline__ void wattline__after_fork(void) { wattline__release(NULL); }
 
 static __inline__ void wattline__start(void) {
     const char *folder = getenv("WATTLINE_MARKS");
@@ -142,7 +143,9 @@ __attribute__((noinline, unused)) static struct wattline__writer *wattline__prep
         (writer = wattline__mine = (struct wattline__writer *)calloc(1, sizeof *writer))) {
         writer->born = wattline__now();
         writer->thread = (int32_t)wattline__syscall(SYS_gettid);
-        pthread_setspecific(wattline__key, writer);
+        /* glibc's own hook keeps this code loaded until it has run, even after a dlclose. */
+        if (wattline__at_thread_exit) wattline__at_thread_exit(wattline__release, NULL, &__dso_handle);
+        else pthread_setspecific(wattline__key, writer);
     }
     if (writer && writer->next == writer->beyond && !wattline__next_file(writer)) writer = NULL;
     if (writer && writer->known[slot].hash != hash) {

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -101,7 +102,7 @@ class Recording:
         name = os.fspath(path)
         try:
             with open(name, "rb") as file:
-                return cls.read(file, name)
+                return cls.read(file if file.seekable() else BytesIO(file.read()), name)
         except OSError as error:
             raise WattlineError(f"cannot read {name}: {error.strerror or error}") from None
 

@@ -20,6 +20,7 @@ USAGE = _table(
     time="q",
     busy_s="d",
     idle_s="d",
+    stolen_s="d",
     program_cpu_s="d",
     program_memory_bytes="d",
     memory_bytes="d",

@@ -17,6 +17,7 @@ class Output:
         self.earlier: str | None = None  # where the file that was replaced now is
         self._target: str | None = None
         self._created: str | None = None
+        self.failure: OSError | None = None
         try:
             if path is None or isinstance(path, int):
                 self.file = open(path or _nameless_file(), "r+b", buffering=0)  # noqa: SIM115
@@ -38,9 +39,11 @@ class Output:
 
     def keep(self, *, whole: bool, succeeded: bool) -> str | None:
         """Returns where the recording is."""
-        if self._target and self._created != self._target and whole:
+        if self._created and not os.fstat(self.file.fileno()).st_nlink:
+            self._restore(self._created)
+        if self._target and self._created not in (None, self._target) and whole:
             with suppress(OSError):  # the recording stays where it is, and the caller names it
-                if not succeeded:
+                if not succeeded and os.path.exists(self._target):
                     with create_beside(self._target, "previous") as earlier:
                         os.replace(self._target, earlier.name)
                         self.earlier = earlier.name
@@ -52,6 +55,22 @@ class Output:
         if self._created:
             with suppress(OSError):
                 os.unlink(self._created)
+
+    def _restore(self, path: str) -> None:
+        """The program deleted the file, as a clean build does, but we still hold its contents."""
+        import shutil
+
+        try:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with (
+                create_beside(path, "partial") as copy,
+                open(copy.fileno(), "wb", closefd=False) as buffered,
+            ):
+                self.file.seek(0)
+                shutil.copyfileobj(self.file, buffered)
+            self._created = copy.name
+        except OSError as error:
+            self._created, self.failure = None, error
 
     def _move_into_place(self) -> None:
         assert self._created and self._target

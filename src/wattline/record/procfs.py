@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 from wattline.core.units import NS_PER_S
@@ -115,6 +116,22 @@ def code_mappings(pid: int) -> list[Mapping]:
             name = os.fsdecode(b"".join(path))
             mappings.append(Mapping(start, end, int(offset, 16), int(inode), name))
     return mappings
+
+
+def inherited_fds() -> list[int]:
+    """Descriptors that came from our parent: those that Python opens close on exec."""
+    inherited = []
+    for fd in map(int, os.listdir("/proc/self/fd")):
+        with suppress(OSError):  # the listing's own
+            if os.get_inheritable(fd):
+                inherited.append(fd)
+    return inherited
+
+
+def only_stdin(source: int) -> list[tuple[int, ...]]:
+    """`posix_spawn` actions for a helper that must keep none of the program's pipes open."""
+    others = [(os.POSIX_SPAWN_CLOSE, fd) for fd in inherited_fds() if fd > 2]
+    return [*((os.POSIX_SPAWN_DUP2, source, stream) for stream in range(3)), *others]
 
 
 def environment(pid: int) -> dict[str, str] | None:

@@ -53,6 +53,7 @@ class Launch:
             raise WattlineError(f"cannot run {error.filename or self.argv[0]}: {reason}") from None
         if self.relay:
             self.relay.attach(self._process.pid)
+            _let_go_of_streams()
         threading.Thread(target=self._wait, args=[ended], name="wattline-wait", daemon=True).start()
         return self._process.pid
 
@@ -66,7 +67,10 @@ class Launch:
         if self.relay:
             os.waitid(os.P_PID, self._process.pid, os.WEXITED | os.WNOWAIT)
             self.relay.detach()
-        self._process.returncode = self._collect(self._process.pid)
+        try:
+            self._process.returncode = self._collect(self._process.pid)
+        except ChildProcessError:  # our caller ignores SIGCHLD; `subprocess` also answers 0 then
+            self._process.returncode = 0
         return self._process.returncode
 
     def kill(self) -> None:
@@ -129,6 +133,15 @@ class Doorbell:
 
 def _is_only_traced(task: int) -> bool:
     return procfs.status(task, "TracerPid") not in ("0", None) and not procfs.is_our_child(task)
+
+
+def _let_go_of_streams() -> None:
+    """The other end of a pipe must see it close when the program closes it. stderr we need."""
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for fd in procfs.inherited_fds():
+        if fd != 2:
+            os.dup2(nowhere, fd, inheritable=False)
+    os.close(nowhere)
 
 
 def _spawn(argv: list[str], options: dict[str, Any]) -> subprocess.Popen[bytes]:

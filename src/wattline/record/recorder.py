@@ -86,6 +86,9 @@ class Recorder:
             try:
                 self._prepare(output, program if isinstance(program, int) else None)
                 self._attach(program) if isinstance(program, int) else self._start(program)
+            except OSError as cause:
+                output.discard()
+                raise WattlineError(f"cannot start recording: {cause}") from None
             except BaseException:
                 output.discard()
                 raise
@@ -96,6 +99,7 @@ class Recorder:
             error = self._journal.write_error
             path = output.keep(whole=error is None, succeeded=not status)
             chunks = list(self._journal.chunks(output.name)) if read_back else []
+        error = error or output.failure
         message = str(cannot_write(output.name, error)) if error else None
         return Outcome(chunks, status, path, output.earlier, message)
 
@@ -122,7 +126,7 @@ class Recorder:
         scratch = Scratch()
         self._cleanup.callback(scratch.close)
         try:
-            self._marks = Marks(journal, scratch.path, os.environ.get(VARIABLE))
+            self._marks = Marks(journal, scratch.folder_for_program(), os.environ.get(VARIABLE))
         except OSError as error:
             journal.caveat("marks_lost", f"Regions need a writable temporary folder: {error}.")
         if self._settings.stacks:

@@ -4,6 +4,9 @@ import os
 import signal
 from contextlib import suppress
 
+from wattline.record import procfs
+from wattline.regions.protocol import FOLDER_PREFIX
+
 _SWEEP = 'read _; sleep 0.2; rm -rf -- "$0"'
 
 
@@ -15,7 +18,7 @@ class Scratch:
         self._lifeline: int | None = None
         self._failure: OSError | None = None
         for parent in (os.environ.get("TMPDIR") or "/tmp", "/dev/shm"):
-            self._path = os.path.abspath(f"{parent}/wattline-{os.urandom(8).hex()}")
+            self._path = os.path.abspath(f"{parent}/{FOLDER_PREFIX}{os.urandom(8).hex()}")
             try:
                 os.mkdir(self._path, 0o700)
             except OSError as error:
@@ -25,12 +28,18 @@ class Scratch:
                 self._watch()
                 return
 
-    @property
-    def path(self) -> str:
+    def folder_for_program(self) -> str:
         """Raises OSError on a machine with no writable temporary folder."""
         if self._failure:
             raise self._failure
-        return self._path
+        if os.geteuid():
+            return self._path
+        # Root's program may change user. Anyone may then write here who has been told the name.
+        inner = f"{self._path}/{os.urandom(16).hex()}"
+        os.mkdir(inner)
+        os.chmod(inner, 0o1733)
+        os.chmod(self._path, 0o711)
+        return inner
 
     def close(self) -> None:
         if self._failure is None:
@@ -46,7 +55,7 @@ class Scratch:
     def _watch(self) -> None:
         """A shell waits on a pipe that closes when we die, however we die, and then cleans up."""
         source, self._lifeline = os.pipe()
-        actions = [(os.POSIX_SPAWN_DUP2, source, stream) for stream in range(3)]
+        actions = procfs.only_stdin(source)
         with suppress(OSError):
             self._watcher = os.posix_spawn(
                 "/bin/sh",

@@ -28,7 +28,7 @@ class _Witness:
     def __init__(self) -> None:
         self.pid: int | None = None
         source, self._lifeline = os.pipe()  # it ends when this closes, even if we are killed
-        actions = [(os.POSIX_SPAWN_DUP2, source, stream) for stream in range(3)]
+        actions = procfs.only_stdin(source)
         with suppress(OSError):
             self.pid = os.posix_spawn(
                 "/bin/cat", ["cat"], {}, file_actions=actions, setsigmask=signal.valid_signals()

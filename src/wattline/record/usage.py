@@ -36,4 +36,4 @@ class UsageLog:
     def _add(self, now: int, machine_cpu_s: tuple[float, float], *, everything: bool) -> None:
         program = (self._tree.cpu_s + self.reaped_cpu_s(), self._tree.memory_bytes)
         slower = self._machine.memory_disk_network_bytes() if everything else _NOT_READ
-        self._journal.add(USAGE, now, *machine_cpu_s, *program, *slower)
+        self._journal.add(USAGE, now, *machine_cpu_s, self._machine.stolen_s, *program, *slower)

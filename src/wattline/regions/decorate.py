@@ -17,6 +17,9 @@ def decorate(
 ) -> Function:
     """`mark` is told when a generator hands control to its consumer, and gets it back."""
 
+    if isinstance(function, staticmethod | classmethod):
+        return cast("Function", type(function)(decorate(function.__func__, context, mark)))
+
     @contextmanager
     def _suspended() -> Iterator[None]:
         assert mark

@@ -9,6 +9,7 @@ from time import monotonic_ns
 
 from wattline.regions.protocol import BEGIN, END, FAMILY, RECORD, VARIABLE
 from wattline.regions.sink import Sink, set_paused
+from wattline.regions.workers import is_pool_worker, lead_workers_to, leaders_folder
 
 TYPE_CHECKING = False  # importing `typing` would take longer than everything else here
 if TYPE_CHECKING:
@@ -19,19 +20,33 @@ if TYPE_CHECKING:
 
 _pack = RECORD.pack
 _modules = sys.modules
+_LOOK_EVERY_NS = 10_000_000
 _sink: Sink | None = None
+_next_look = 0  # when a worker next looks for its parent's measurement; 0 in any other process
 
 
-def send_marks_to(folder: str | None) -> None:
-    global _sink
+def send_marks_to(folder: str | None, *, as_worker: bool = False) -> None:
+    global _sink, _next_look
     _sink = Sink(folder) if folder and sys.platform == "linux" else None
+    _next_look = int(as_worker)
+
+
+def _follow_parent() -> None:
+    global _next_look
+    current = _sink.folder if _sink else None
+    folder = leaders_folder() or (current if current and os.path.isdir(current) else _inherited)
+    if folder != current:
+        send_marks_to(folder)
+    _next_look = monotonic_ns() + _LOOK_EVERY_NS
 
 
 def _after_fork() -> None:
-    send_marks_to(_sink.folder if _sink else None)
+    send_marks_to(_sink.folder if _sink else None, as_worker=True)
+    lead_workers_to(None)
 
 
-send_marks_to(os.environ.get(VARIABLE))
+_inherited = os.environ.get(VARIABLE)
+send_marks_to(_inherited, as_worker=is_pool_worker())
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
@@ -49,6 +64,8 @@ class Region:
 
     # These two repeat `mark` because a further call would add a third to a region's cost.
     def __enter__(self) -> Region:
+        if _next_look and monotonic_ns() > _next_look:
+            _follow_parent()
         if (sink := _sink) is not None:
             if sink is not self._sink:
                 self._announce(sink)

@@ -15,6 +15,7 @@ class MachineUsage:
     """Cumulative figures, and NaN for those that the kernel does not show."""
 
     def __init__(self, proc: str = "/proc", sysfs: str = "/sys") -> None:
+        self.stolen_s = math.nan  # by a hypervisor, as of the last `cpu_s`
         self._files: dict[str, int] = {}
         for name in ("stat", "meminfo", "diskstats", "net/dev", "loadavg"):
             with suppress(OSError):
@@ -29,6 +30,7 @@ class MachineUsage:
         if len(fields) < 8:
             return math.nan, math.nan
         user, nice, system, idle, iowait, irq, softirq, steal = map(int, fields)
+        self.stolen_s = steal / TICKS_PER_S
         busy = user + nice + system + irq + softirq
         return busy / TICKS_PER_S, (idle + iowait + steal) / TICKS_PER_S
 

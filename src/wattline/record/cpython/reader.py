@@ -10,7 +10,7 @@ from wattline.record.cpython.layout import RUNTIME_HEAD_BYTES, Layout, layout_of
 from wattline.record.cpython.lines import line_of
 from wattline.record.cpython.locate import Runtime
 
-_MOST_FRAMES = 1024
+_MOST_FRAMES = 16_384
 _MOST_THREADS = 10_000
 _MOST_CACHED = 20_000
 _LONGEST_TEXT, _LONGEST_TABLE = 4096, 2**22

@@ -132,7 +132,7 @@ class NativeSampler:
         return locations
 
     def report(self) -> None:
-        if self._cut_short > max(self._unwound / 10, 10):
+        if self._cut_short > max(self._unwound / 20, 10):
             self._journal.caveat(
                 "stacks_cut_short",
                 f"{self._cut_short / self._unwound:.0%} of native stacks could not be followed to "

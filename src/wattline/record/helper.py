@@ -1,0 +1,103 @@
+"""Starts and ends the process that records for `wattline.measure()`, from inside the program.
+
+It imports next to nothing, since the measured block waits for it. meter.py is the other side.
+"""
+
+import fcntl
+import os
+import sys
+
+from wattline.core.errors import WattlineError
+from wattline.regions.protocol import MARKS_SUFFIX, NAMES_SUFFIX
+
+# Isolated, so it runs no start-up file; our import path comes after the standard library, so no
+# file of the user's can shadow that.
+_PROGRAM = (
+    "import sys; sys.path += sys.argv[3:]; from wattline.record.meter import main; "
+    "main(int(sys.argv[1]), float(sys.argv[2]))"
+)
+_SIGTERM = 15
+_FIRST_FREE_FD = 10
+
+
+class Helper:
+    def __init__(self, rate_hz: float) -> None:
+        self._fds: list[int] = []
+        try:
+            self._recording = self._own(os.memfd_create("wattline"))
+            self._answers, sink = map(self._own, os.pipe())
+            starter = _spawn(rate_hz, self._recording, sink)
+        except OSError as error:
+            self.forget()
+            raise WattlineError(f"cannot start the recording process: {error}") from None
+        os.close(self._fds.pop())
+        answer = b""
+        while not answer.endswith(b"\n") and (part := os.read(self._answers, 8192)):
+            answer += part
+        _reap(starter)
+        word, _, text = os.fsdecode(answer).removesuffix("\n").partition(" ")
+        if not word.isdigit():
+            self.forget()
+            raise WattlineError(text or f"the recorder did not start under {sys.executable}")
+        self._pid, self.marks = int(word), text
+
+    def take_marks_from(self, other: "Helper | None") -> None:
+        """Those that a later measurement's recorder has not yet passed on."""
+        for name in os.listdir(other.marks) if other and other.marks and self.marks else ():
+            if name.endswith((MARKS_SUFFIX, NAMES_SUFFIX)):
+                try:
+                    os.link(f"{other and other.marks}/{name}", f"{self.marks}/{name}")
+                except OSError:
+                    continue
+
+    def end(self) -> bytes:
+        """The recording."""
+        try:
+            os.set_blocking(self._answers, False)
+            try:
+                os.read(self._answers, 1)  # the end of the pipe: it has already gone
+            except BlockingIOError:
+                os.kill(self._pid, _SIGTERM)
+                os.set_blocking(self._answers, True)
+                os.read(self._answers, 1)
+            _reap(self._pid)  # it is our child again if we are a container's first process
+            with open(self._recording, "rb", closefd=False) as file:
+                file.seek(0)
+                return file.read()
+        finally:
+            self.forget()
+
+    def forget(self) -> None:
+        while self._fds:
+            os.close(self._fds.pop())
+
+    def _own(self, fd: int) -> int:
+        """Moved clear of the numbers that the helper's own descriptors get."""
+        self._fds.append(fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, _FIRST_FREE_FD))
+        os.close(fd)
+        return self._fds[-1]
+
+
+def _spawn(rate_hz: float, recording: int, answers: int) -> int:
+    package_root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    # Installed libraries before the script's own folders.
+    path = sorted(filter(None, map(str, sys.path)), key=lambda entry: "-packages" not in entry)
+    return os.posix_spawn(
+        sys.executable,
+        [sys.executable, "-ISc", _PROGRAM, str(os.getpid()), str(rate_hz), *path, package_root],
+        {**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+        file_actions=[
+            (os.POSIX_SPAWN_DUP2, answers, 1),
+            (os.POSIX_SPAWN_DUP2, recording, 3),
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
+        ],
+        setsid=True,  # Ctrl-C is for the program
+        setsigmask=(),
+    )
+
+
+def _reap(pid: int) -> None:
+    try:
+        os.waitpid(pid, 0)
+    except ChildProcessError:
+        return
