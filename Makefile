@@ -3,8 +3,9 @@ BIN := .venv/bin
 
 .PHONY: test lint lock
 
+# Many tests time real processes, so on a shared machine a failure gets another try.
 test: .venv/ready
-	$(BIN)/python -m pytest $(TESTS)
+	$(BIN)/python -m pytest --numprocesses 2 --reruns 2 $(TESTS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .

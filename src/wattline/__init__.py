@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from wattline.core.errors import WattlineError as WattlineError
     from wattline.core.profile import Profile as Profile
     from wattline.core.recording import Recording as Recording
+    from wattline.experiment.compare import compare as compare
+    from wattline.experiment.tuning import tune as tune
+    from wattline.experiment.tuning import tune_flags as tune_flags
     from wattline.live import serve as serve
     from wattline.live import top as top
     from wattline.measurement import Measurement as Measurement
@@ -30,6 +33,9 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "calibrate": "api",
+    "compare": "experiment.compare",
+    "tune": "experiment.tuning",
+    "tune_flags": "experiment.tuning",
     "data_frame": "views.export",
     "doctor": "api",
     "export": "views.export",

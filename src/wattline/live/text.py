@@ -1,12 +1,10 @@
 """A snapshot as text."""
 
-import textwrap
 import time
 
 from wattline.core.units import duration, quantity
 from wattline.live.snapshot import Row, Snapshot
-from wattline.views.terminal import _IDLE_ORIGINS
-from wattline.views.text import printable, table
+from wattline.views.text import IDLE_ORIGINS, notes, printable, table
 
 VIEWS = ("process", "cgroup")
 _HEAD_LINES = 4  # with the table's own
@@ -14,21 +12,12 @@ _HEAD_LINES = 4  # with the table's own
 
 def render(snapshot: Snapshot, view: str, width: int, height: int | None = None) -> list[str]:
     """Rows that do not fit `height` are added up in one, so that the table keeps its total."""
-    notes = [
-        line
-        for caveat in snapshot.caveats
-        for line in textwrap.wrap(
-            printable(caveat.message),
-            max(width, 20),
-            initial_indent="note: ",
-            subsequent_indent=" " * 6,
-        )
-    ]
+    remarks = notes(snapshot.caveats, width)
     rows = snapshot.processes if view == "process" else snapshot.cgroups
     if height is not None:
-        notes = notes[: height // 4]
-        rows = _fitted(rows, height - _HEAD_LINES - len(notes))
-    return [*_headline(snapshot), "", *_table(rows, view, width), *notes]
+        remarks = remarks[: height // 4]
+        rows = _fitted(rows, height - _HEAD_LINES - len(remarks))
+    return [*_headline(snapshot), "", *_table(rows, view, width), *remarks]
 
 
 def _headline(snapshot: Snapshot) -> list[str]:
@@ -38,7 +27,7 @@ def _headline(snapshot: Snapshot) -> list[str]:
     clock = time.strftime("%H:%M:%S", time.localtime(snapshot.unix_s))
     parts = [f"{one['name']} {_watts(one['power_w'])}" for one in snapshot.domains]
     if snapshot.idle_origin:
-        parts.insert(0, f"idle {_watts(snapshot.idle_w)} ({_IDLE_ORIGINS[snapshot.idle_origin]})")
+        parts.insert(0, f"idle {_watts(snapshot.idle_w)} ({IDLE_ORIGINS[snapshot.idle_origin]})")
     return [
         f"{power} over {duration(snapshot.duration_s)}, at {clock}",
         printable(", ".join(parts)),

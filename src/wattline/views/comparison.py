@@ -1,14 +1,13 @@
 """A comparison as text for a terminal, and as Markdown for a pull request."""
 
 import re
-import textwrap
 
 from wattline.core.units import duration, quantity
 from wattline.experiment.changes import Change
 from wattline.experiment.comparison import Comparison
 from wattline.experiment.standings import METRICS, Standing, values
 from wattline.experiment.statistics import CONFIDENCE, Estimate, deviation
-from wattline.views.text import printable, table
+from wattline.views.text import notes, printable, table
 
 _MOST_FUNCTIONS = 10
 _ENDINGS = {
@@ -111,9 +110,7 @@ def render(comparison: Comparison, width: int = 100) -> str:
     if comparison.gate.is_set:
         lines += ["", f"{gate_title(comparison)}:"]
         lines += [f"  {printable(finding.message)}" for finding in comparison.findings]
-    wrapper = textwrap.TextWrapper(min(width, 100), "note: ", "      ", break_on_hyphens=False)
-    notes = [wrapper.fill(printable(caveat.message)) for caveat in comparison.caveats]
-    return "\n".join([*lines, "", *notes]).rstrip()
+    return "\n".join([*lines, "", *notes(comparison.caveats, width)]).rstrip()
 
 
 def _figures(comparison: Comparison, one: Standing) -> list[str]:

@@ -1,7 +1,6 @@
 """A profile as text for a terminal."""
 
 import os
-import textwrap
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,16 +9,10 @@ import numpy as np
 from wattline.core.profile import Profile
 from wattline.core.rows import Row
 from wattline.core.units import duration, quantity
-from wattline.views.text import printable, sparkline, table
+from wattline.views.text import IDLE_ORIGINS, notes, printable, sparkline, table
 
 _SPARK_WIDTH = 40
 _OVERVIEW_ROWS, _TABLE_ROWS = 8, 30
-_IDLE_ORIGINS = {
-    "calibration": "calibrated",
-    "idle_intervals": "from idle intervals",
-    "model": "modelled",
-    "prior": "a guess",
-}
 
 
 class Look(NamedTuple):
@@ -38,15 +31,7 @@ def render(profile: Profile, look: Look) -> str:
         lines += ["", *_table(profile, kind, rows, limit or len(rows), look.width)]
     if profile.caveats:
         lines.append("")
-    for caveat in profile.caveats:
-        lines += textwrap.wrap(
-            printable(caveat.message),
-            min(look.width, 100),
-            initial_indent="note: ",
-            subsequent_indent="      ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
+    lines += notes(profile.caveats, look.width)
     return "\n".join(lines)
 
 
@@ -60,7 +45,7 @@ def _headline(profile: Profile, summary: dict[str, Any]) -> list[str]:
     if summary["cost"] is not None:
         extras.append(f"costs {summary['cost']:.3g}")
     ending = f", exit status {profile.exit_status}" if profile.exit_status else ""
-    idle = f" ({_IDLE_ORIGINS[profile.idle_origin]})" if profile.idle_origin else ""
+    idle = f" ({IDLE_ORIGINS[profile.idle_origin]})" if profile.idle_origin else ""
     lines = [
         printable(profile.command or "wattline"),
         f"  energy   {_joules(profile.energy_j)} {origin}, {', '.join(extras)}",

@@ -2,8 +2,17 @@
 
 import math
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 
+from wattline.core.caveat import Caveat
+
+IDLE_ORIGINS = {
+    "calibration": "calibrated",
+    "idle_intervals": "from idle intervals",
+    "model": "modelled",
+    "prior": "a guess",
+}
 _BARS = "▁▂▃▄▅▆▇█"
 # Names come from the profiled program, and must not drive the terminal.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -12,6 +21,13 @@ _NARROWEST = 16
 
 def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def notes(caveats: Iterable[Caveat], width: int) -> list[str]:
+    wrapper = textwrap.TextWrapper(
+        min(max(width, 20), 100), "note: ", "      ", break_long_words=False, break_on_hyphens=False
+    )
+    return [line for caveat in caveats for line in wrapper.wrap(printable(caveat.message))]
 
 
 def table(
