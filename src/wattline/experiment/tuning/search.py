@@ -14,7 +14,7 @@ _FIRST_AT_RANDOM = 6
 _MOST_SCORED = 6000  # settings, in a space that small
 _DRAWN, _MUTANTS, _PARENTS = 1200, 1200, 4  # in a larger one
 _MOST_FITTED = 100  # trials; it bounds the time of a step
-_SATURATION = 1.5
+_SOFTNESS = 0.5
 
 
 class Search:
@@ -70,13 +70,11 @@ class Search:
 
 
 def _warp(costs: Floats) -> Floats:
-    """Levels off the bad end, so that the model is spent on telling good settings apart."""
+    """Squeezes the bad end, so that the model is spent on telling good settings apart."""
     excess = np.log(costs / costs.min())
-    finite = np.isfinite(excess)
-    scale = np.median(np.minimum(excess, excess[finite].max())) or excess[finite].max() or 1.0
-    warped = -np.exp(-excess / (_SATURATION * scale))
-    if excess[finite].any():
-        warped = np.minimum(warped, warped[finite].max())  # a failure is as bad as the worst
+    worst = excess[np.isfinite(excess)].max() or 1.0
+    excess = np.minimum(excess, worst)  # a failure is as bad as the worst that ran
+    warped = np.log(excess + _SOFTNESS * (np.median(excess) or worst))
     standardised: Floats = (warped - warped.mean()) / (warped.std() or 1.0)
     return standardised
 
