@@ -74,10 +74,12 @@ class Profile:
     def rows(self, by: str = "process") -> list[Row]:
         with self.recording.checked():
             found = rows(self.nodes, by)
-        if by == "region" and not self.has_activity:
-            unknown = ("cpu_s", "idle_j", "active_j") if self.idle_j is None else ("cpu_s",)
-            return [row | dict.fromkeys(unknown) for row in found]
-        return found
+        if self.has_activity or by in ("domain", "node"):
+            return found
+        if by in ("function", "line"):
+            return []
+        unknown = ("cpu_s", "idle_j", "active_j") if self.idle_j is None else ("cpu_s",)
+        return [row | dict.fromkeys(unknown) for row in found]
 
     def power_w(self, edges: Floats) -> Floats:
         """Mean total power between successive times; NaN where a sensor saw nothing."""
