@@ -14,7 +14,8 @@ from wattline.core.arrays import Floats, quantile
 from wattline.core.errors import WattlineError
 from wattline.core.recording import NodeRecording
 from wattline.core.units import duration
-from wattline.logs.correlation import Activity, Match, best_match, correlation_at
+from wattline.logs.correlation import Match, best_match, correlation_at, envelope_match
+from wattline.logs.fitting import Activity
 from wattline.logs.layout import UNIX_S
 from wattline.logs.options import Options
 from wattline.logs.reading import counted
@@ -27,7 +28,8 @@ Point = tuple[
 _LEAST_EVIDENCE = 7.0
 _CERTAIN = 50.0
 _LEAST_CORRELATION = 0.2
-_STRONG_CORRELATION = 0.7
+_STRONG_CORRELATION, _CLOSE_CORRELATION = 0.7, 0.85
+_RIVAL_SHARE = 0.75
 _MARGIN, _MARGIN_READINGS = 0.1, 3
 _MOST_POINT_DRIFT = 0.05
 _BY_HAND = "give one or two moments with --at LOG_TIME=RUN_SECONDS"
@@ -66,15 +68,17 @@ def align(log: Log, node: NodeRecording, options: Options, points: Sequence[Poin
         return Alignment("timestamps", stamped_s)
 
     power, resolution_s = _power(log)
-    found: list[tuple[Match, Activity]] = []
-    for activity in _activities(node, log, resolution_s):
-        if match := best_match(power, resolution_s, activity):
-            found.append((match, activity))
-            if match.evidence > _CERTAIN and match.correlation > _STRONG_CORRELATION:
-                break
-    best = max(found, key=lambda one: one[0].evidence, default=None)
-    if best and best[0].evidence >= _LEAST_EVIDENCE and best[0].correlation >= _LEAST_CORRELATION:
-        return Alignment("correlation", best[0].offset_s, best[0].drift, best[0])
+    found = _matches(log, node, power, resolution_s)
+    if convincing := [(match, activity) for match, activity in found if _convinces(match)]:
+        best, activity = max(convincing, key=lambda one: one[0].evidence)
+        # The same simple shape, where the timestamps say, is more likely the run itself.
+        if not (
+            best.is_simple
+            and stamped_s is not None
+            and abs(stamped_s - best.offset_s) > node.duration_s
+            and correlation_at(power, resolution_s, activity, stamped_s) > _STRONG_CORRELATION
+        ):
+            return Alignment("correlation", best.offset_s, best.drift, best)
 
     strong = [
         (match, activity)
@@ -97,6 +101,38 @@ def align(log: Log, node: NodeRecording, options: Options, points: Sequence[Poin
             f"--timezone, insist with --align timestamps, or {_BY_HAND}"
         )
     return Alignment("timestamps", stamped_s)
+
+
+def sharpened(alignment: Alignment, part: Log, node: NodeRecording) -> Alignment:
+    """The same match in a finer reading of its part of the log. Its confidence is unchanged."""
+    matches = [match for match, _ in _matches(part, node, *_power(part))]
+    finer = max(matches, key=lambda match: match.evidence, default=None)
+    if not alignment.match or not finer or finer.evidence < _LEAST_EVIDENCE:
+        return alignment
+    match = alignment.match._replace(uncertainty_s=finer.uncertainty_s)
+    return Alignment(alignment.method, finer.offset_s, finer.drift, match)
+
+
+def _convinces(match: Match) -> bool:
+    is_alone = match.rival_correlation < _RIVAL_SHARE * match.correlation
+    is_clear = match.correlation >= _CLOSE_CORRELATION and match.evidence >= 2 * _LEAST_EVIDENCE
+    if match.is_simple and not (is_alone and is_clear):
+        return False
+    return match.evidence >= _LEAST_EVIDENCE and match.correlation >= _LEAST_CORRELATION
+
+
+def _matches(
+    log: Log, node: NodeRecording, power: Series, resolution_s: float
+) -> list[tuple[Match, Activity]]:
+    found = []
+    for activity in _activities(node, log, resolution_s):
+        if match := best_match(power, resolution_s, activity):
+            if match.evidence < _LEAST_EVIDENCE:
+                match = envelope_match(power, resolution_s, activity, match) or match
+            found.append((match, activity))
+            if match.evidence > _CERTAIN and _convinces(match):
+                break
+    return found
 
 
 def _against_stamps(log: Log, stamped_s: float | None) -> str:

@@ -18,7 +18,8 @@ import numpy as np
 from wattline.core.arrays import Floats, Ints
 from wattline.core.extras import import_extra
 from wattline.logs.layout import Layout
-from wattline.logs.source import BLOCK_BYTES
+from wattline.logs.sheet import sums_up
+from wattline.logs.source import BLOCK_BYTES, lines_of
 from wattline.logs.units import split_unit
 
 _AHEAD = 2
@@ -39,6 +40,7 @@ class BulkReader:
         self._texts = texts
         sheet = layout.sheet
         self._width = len(sheet.sample[0])
+        self._has_commas = "," in layout.marks.values()
         self._suffixes = {
             index: cell.removeprefix(split_unit(cell)[0])
             for index, unit in layout.numbers.items()
@@ -51,6 +53,7 @@ class BulkReader:
         is_regular = (
             layout.widths[0] <= self._width <= layout.widths[1] + 1
             and not (layout.sheet.joins or layout.sheet.format.ragged)
+            and len(set(layout.marks.values())) == 1
             and not set(self._texts) & set(layout.numbers)
         )
         if len(first) < BLOCK_BYTES / 2 or not is_regular:
@@ -71,13 +74,14 @@ class BulkReader:
         separator = ord(self._layout.sheet.separator)
         separators = np.count_nonzero(np.frombuffer(block, np.uint8) == separator)
         is_finite = all(np.isfinite(values.sum()) for values in numbers.values())
-        return bool(is_finite and separators == count * (self._width - 1))
+        (last,) = self._layout.sheet.split(lines_of(block[block.rfind(b"\n", 0, -1) + 1 :]))
+        return bool(is_finite and separators == count * (self._width - 1) and not sums_up(last))
 
     def _with_numpy(self, block: bytes) -> Parsed | None:
         layout = self._layout
         if layout.timing.stamp or self._texts:
             return None
-        plain = block.translate(bytes.maketrans(b".,", b"?.")) if layout.mark == "," else block
+        plain = block.translate(bytes.maketrans(b".,", b"?.")) if self._has_commas else block
         try:
             table = np.loadtxt(
                 io.StringIO(plain.decode("ascii")),
@@ -102,7 +106,7 @@ class BulkReader:
                 block,
                 has_header=False,
                 separator=layout.sheet.separator,
-                decimal_comma=layout.mark == ",",
+                decimal_comma=self._has_commas,
                 columns=sorted({*layout.numbers, *layout.timing.stamp, *self._texts}),
                 schema={
                     str(index): polars.Float64 if index in plain else polars.String

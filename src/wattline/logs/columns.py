@@ -32,18 +32,18 @@ class Column(NamedTuple):
     current: tuple[int, Unit] | None = None
 
 
-def unit_of(sheet: Sheet, index: int) -> Unit | None:
-    """From the header, the cells, a column of units, or the format."""
+def unit_of(sheet: Sheet, index: int, *, stated: bool = False) -> Unit | None:
+    """From the header, the cells, a column of units, or, unless it must be `stated`, the format."""
     key = column_key(sheet.header[index])
     fixed = (unit for pattern, unit in sheet.format.units if re.fullmatch(pattern, key))
     in_cells = (split_unit(cell)[1] for cell in sheet.cells(index)[:1])
     beside = (
         parse_unit(cell)
         for other in sheet.find("units?|unit_of_measurement")
-        if other == index + 1
-        for cell in sheet.cells(other)[:1]
+        if other == index + 1 or key in ("reading", "value", "state")
+        for cell in sheet.cells(other)[:3]
     )
-    found = (header_unit(sheet.header[index]), *in_cells, *beside, *fixed)
+    found = (header_unit(sheet.header[index]), *in_cells, *beside, *(() if stated else fixed))
     return next(filter(None, found), None)
 
 

@@ -70,7 +70,7 @@ PERF_STAT = Format(
     energy_rule="steps",
     from_zero=True,
     keys="event|part",
-    ignore=r"^(?!.*Joules)",
+    ignore=r"^(?!.*(?i:joules|energy))",
     ragged=True,
 )
 PTDAEMON = Format(
@@ -83,10 +83,10 @@ PTDAEMON = Format(
 )
 TURBOSTAT = Format(
     "turbostat",
-    needs=(r"(pkg|cor|ram)(watt|_j)",),
+    needs=(r"(pkg|cor|ram)_?(watt|j)",),
     wanted=(
-        *_rapl("pkg(watt|_j)", "ram(watt|_j)", "cor(watt|_j)", "gfx(watt|_j)"),
-        Wanted("sys(watt|_j)", "platform", "psys", shown_only=True),
+        *_rapl("pkg_?(watt|j)", "ram_?(watt|j)", "cor_?(watt|j)", "gfx_?(watt|j)"),
+        Wanted("sys_?(watt|j)", "platform", "psys", shown_only=True),
     ),
     component="cpu",
     units=((".*watt", WATTS),),

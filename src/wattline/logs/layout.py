@@ -12,10 +12,11 @@ from wattline.logs.columns import Column, choose_columns, named_column, unit_of
 from wattline.logs.options import Options
 from wattline.logs.sheet import TIME_NAME, Sheet, decimal_marks, is_number, parse_number
 from wattline.logs.source import Source
-from wattline.logs.stamps import is_stamp
+from wattline.logs.stamps import DAY_S, is_stamp
 from wattline.logs.units import Unit, header_unit, parse_unit, split_unit
 
 UNIX_S = (8e8, 4e9)  # 1995 to 2096: only one unit puts a number in this range
+SERIAL_OF_1970_S = 25569 * DAY_S  # spreadsheets count days from the end of 1899
 _TOPOLOGY = "package|die|node|core|cpu"
 _NOT_THE_TIME = r"(.*_)?(cpu|user|sys|idle|gpu|zone|delta|step)_?time(_.*)?|time_?zone"
 
@@ -32,14 +33,17 @@ class Timing(NamedTuple):
 
 class Layout(NamedTuple):
     sheet: Sheet
-    mark: str
+    marks: dict[int, str]  # each numeric column's decimal mark
     timing: Timing
     columns: list[Column]
     numbers: dict[int, Unit]  # every column that is read as numbers
     keys: tuple[int, ...]
     phases: int | None
     widths: tuple[int, int]  # the fewest cells that a row may have, and the most with content
-    summary: int | None  # the column in which turbostat's summary rows have a dash
+    # turbostat follows each total with its parts. The total has a dash in this column, or else
+    # is known by coming first under the header.
+    summary: int | None
+    only_under_header: bool
 
 
 def plan(sheet: Sheet, options: Options, source: Source) -> Layout:
@@ -60,14 +64,22 @@ def plan(sheet: Sheet, options: Options, source: Source) -> Layout:
         numbers[column.position] = column.unit
     if timing.fraction is not None:
         numbers[timing.fraction] = Unit("time", 1.0)
-    if not options.decimal:
-        mark = _settled_mark(sheet, list(numbers), mark, source)
+    marks = {one: options.decimal or _own_mark(sheet, one, mark, source) for one in numbers}
     phases = next(iter(sheet.find(sheet.format.phases)), None)
     if options.phases:
         phases = named_column(sheet, options.phases, source, "--phases")
     needed = max(*numbers, *timing.stamp, *keys, 0) + 1
     widths = _widths(sheet, needed)
-    return Layout(sheet, mark, timing, columns, numbers, keys, phases, widths, summary)
+    has_parts = summary is None and _lists_parts(sheet, columns[0].position, mark)
+    return Layout(sheet, marks, timing, columns, numbers, keys, phases, widths, summary, has_parts)
+
+
+def _lists_parts(sheet: Sheet, index: int, mark: str) -> bool:
+    if sheet.format is not formats.TURBOSTAT or not sheet.rows_per_header:
+        return False
+    first = sheet._replace(sample=sheet.sample[: sheet.rows_per_header])
+    total, *parts = _numbers(first, index, mark) or [0.0]
+    return abs(total - sum(parts)) <= 0.05 * total
 
 
 def _widths(sheet: Sheet, needed: int) -> tuple[int, int]:
@@ -85,23 +97,23 @@ def _widths(sheet: Sheet, needed: int) -> tuple[int, int]:
 
 
 def _decimal_mark(sheet: Sheet) -> str:
-    cells = {split_unit(cell.strip())[0] for row in sheet.sample[:50] for cell in row[:60]}
+    cells = {split_unit(cell.strip())[0] for row in sheet.sample[:30] for cell in row[:40]}
     return "," if decimal_marks(cells) == {","} else "."
 
 
-def _settled_mark(sheet: Sheet, columns: list[int], usual: str, source: Source) -> str:
-    """The columns that are read decide, and the table's other cells where they cannot."""
-    cells = [split_unit(cell)[0] for index in columns for cell in sheet.cells(index)]
-    votes = Counter(mark for cell in cells for mark in decimal_marks([cell]))
+def _own_mark(sheet: Sheet, index: int, usual: str, source: Source) -> str:
+    """The column's own cells decide, and the table's other cells where they cannot."""
+    cells = [split_unit(cell)[0] for cell in sheet.cells(index)]
+    votes = Counter(mark for cell in cells[::4] + cells[:8] for mark in decimal_marks([cell]))
     if votes:
         return votes.most_common(1)[0][0]
     unclear = next((cell for cell in cells if "," in cell and is_number(cell)), None)
-    if unclear and usual == ".":
+    if unclear and "," not in decimal_marks(cells) and usual == ".":
         raise source.error(
             f"has numbers such as {unclear}, which can be read in two ways: pass --decimal , or "
             "--decimal ."
         )
-    return usual
+    return "," if unclear else usual
 
 
 def _keys(sheet: Sheet) -> tuple[int, ...]:
@@ -110,14 +122,13 @@ def _keys(sheet: Sheet) -> tuple[int, ...]:
         return tuple(found)
     if not sheet.has_header and sheet.format.keys:
         found = [one for one in range(len(sheet.header)) if sheet.mostly(one, _names_gpu)]
-    counts = {index: len(set(sheet.cells(index))) for index in found}
-    fitting = [index for index in found if 1 < counts[index] <= len(sheet.sample) / 2]
-    fitting = [
-        one
-        for one in fitting
-        if not any("." in cell for cell in sheet.cells(one)[:9] if is_number(cell))
-    ]
-    return (max(fitting, key=counts.__getitem__),) if fitting else ()
+    devices = {
+        index: sum(count > 1 for count in Counter(sheet.cells(index)).values())
+        for index in found
+        if not any("." in cell and is_number(cell) for cell in sheet.cells(index)[:9])
+    }
+    best = max(devices, key=devices.__getitem__, default=None)
+    return (best,) if best is not None and devices[best] > 1 else ()
 
 
 def _names_gpu(cell: str) -> bool:
@@ -209,11 +220,19 @@ def _rises(sheet: Sheet, index: int, mark: str) -> bool:
 
 
 def _time_unit(sheet: Sheet, index: int, options: Options, mark: str) -> Unit | None:
-    unit = parse_unit(options.time_unit) if options.time_unit else unit_of(sheet, index)
+    unit = (
+        parse_unit(options.time_unit) if options.time_unit else unit_of(sheet, index, stated=True)
+    )
     if unit and unit.quantity == "time":
         return unit
     if options.time_unit:
         raise WattlineError(f"--time-unit {options.time_unit} is not one such as s, ms, us or min")
     first = next(iter(_numbers(sheet, index, mark)), 0.0)
-    scales = (scale for scale in (1.0, 1e-3, 1e-6, 1e-9) if UNIX_S[0] < first * scale < UNIX_S[1])
-    return next((Unit("time", scale) for scale in scales), None)
+    for scale in (1.0, 1e-3, 1e-6, 1e-9):
+        if UNIX_S[0] < first * scale < UNIX_S[1]:
+            return Unit("time", scale)
+    if unit := unit_of(sheet, index):
+        return unit if unit.quantity == "time" else None
+    is_date = index in sheet.find(".*date.*") or sheet.format is not formats.GENERIC
+    is_serial = is_date and UNIX_S[0] < first * DAY_S - SERIAL_OF_1970_S < UNIX_S[1]
+    return Unit("time", DAY_S) if is_serial else None

@@ -33,7 +33,8 @@ class _Sample(NamedTuple):
 
 
 def is_powermetrics(source: Source) -> bool:
-    return b"*** Sampled system activity" in next(source.blocks())[:100_000]
+    head = next(source.blocks())[:100_000]
+    return b"***" in head and any(map(_SAMPLE.search, lines_of(head)))
 
 
 def read_powermetrics(source: Source, options: Options, window: tuple[float, float] | None) -> Log:

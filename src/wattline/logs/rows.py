@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from wattline.core.arrays import Flags, Floats, Ints
 from wattline.logs.bulk import BulkReader, Parsed
 from wattline.logs.layout import Layout
-from wattline.logs.sheet import parse_number
+from wattline.logs.sheet import parse_number, sums_up
 from wattline.logs.source import Source, lines_of
 from wattline.logs.stamps import Stamps
 from wattline.logs.trace import Faults
 from wattline.logs.units import Unit, split_unit
 
 Texts = NDArray[np.object_]
+_FOOTER_LINES = 8
 
 
 class Rows(NamedTuple):
@@ -34,6 +35,16 @@ class Rows(NamedTuple):
             {index: values[chosen] for index, values in self.texts.items()},
         )
 
+    @classmethod
+    def joined(cls, blocks: list["Rows"]) -> "Rows":
+        first, seconds = blocks[0], [rows.seconds for rows in blocks if rows.seconds is not None]
+        return cls(
+            np.concatenate([rows.lines for rows in blocks]),
+            np.concatenate(seconds) if seconds else None,
+            {one: np.concatenate([rows.numbers[one] for rows in blocks]) for one in first.numbers},
+            {one: np.concatenate([rows.texts[one] for rows in blocks]) for one in first.texts},
+        )
+
 
 class RowReader:
     def __init__(self, source: Source, layout: Layout, stamps: Stamps, faults: Faults) -> None:
@@ -41,6 +52,7 @@ class RowReader:
         self._layout = layout
         self._stamps = stamps
         self._faults = faults
+        self._after_header = True
         sheet = layout.sheet
         labels = [] if layout.phases is None else [layout.phases]
         self._texts = [*layout.keys, *labels, *sheet.find(sheet.format.latest_by)]
@@ -73,7 +85,10 @@ class RowReader:
         fewest, most = layout.widths
         kept, table = [], []
         for position, cells in enumerate(sheet.split(lines)):
-            if layout.summary is not None and cells[layout.summary : layout.summary + 1] != ["-"]:
+            if self._is_part(cells, lines[position]):
+                continue
+            if position >= len(lines) - _FOOTER_LINES and sums_up(cells):
+                self._faults.add(first_line + position, "it sums up the other rows")
                 continue
             is_whole = len(cells) >= fewest and (len(cells) <= most or not any(cells[most:]))
             if is_whole and not (sheet.format.ignore and sheet.is_aside(lines[position])):
@@ -87,13 +102,23 @@ class RowReader:
             return [cells[index] if index < len(cells) else "" for cells in table]
 
         numbers = {
-            index: _numbers(column(index), unit, layout.mark)
+            index: _numbers(column(index), unit, layout.marks[index])
             for index, unit in layout.numbers.items()
         }
         texts = {one: np.array(list(map(str.strip, column(one))), object) for one in self._texts}
         seconds = self._seconds([column(index) for index in layout.timing.stamp])
         rows = Rows(np.array(kept, np.int64) + first_line, seconds, numbers, texts)
         return self._without_broken(rows, table, lines, first_line)
+
+    def _is_part(self, cells: list[str], line: str) -> bool:
+        """Whether it is one of turbostat's rows for a CPU or package, which its total includes."""
+        layout = self._layout
+        if layout.only_under_header:
+            is_total, self._after_header = self._after_header, layout.sheet.is_header(line)
+            return not is_total
+        if layout.summary is None:
+            return False
+        return "".join(cells[layout.summary : layout.summary + 1]).strip().isdigit()
 
     def _seconds(self, columns: list[list[str]]) -> Floats | None:
         if not columns:
@@ -110,6 +135,8 @@ class RowReader:
         layout, timing = self._layout, self._layout.timing
         clocks = [] if rows.seconds is None else [(timing.stamp[-1], rows.seconds)]
         clocks += [(timing.number[0], rows.numbers[timing.number[0]])] if timing.number else []
+        if timing.fraction is not None:
+            clocks.append((timing.fraction, rows.numbers[timing.fraction]))
         needed = [one.position for one in layout.columns if not one.domain.shown_only]
         needed += [
             one.voltage[0]

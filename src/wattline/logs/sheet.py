@@ -13,7 +13,7 @@ from wattline.logs.options import Options
 from wattline.logs.source import Source, lines_of
 from wattline.logs.stamps import is_stamp
 from wattline.logs.table import _MISSING as MISSING
-from wattline.logs.table import _SEPARATORS, column_key
+from wattline.logs.table import _SEPARATORS, _SUMMARY, column_key
 from wattline.logs.table import _decimal_marks as decimal_marks
 from wattline.logs.table import _parse as parse_number
 from wattline.logs.units import header_unit, parse_unit, split_unit
@@ -25,7 +25,9 @@ TIME_NAME = re.compile(
     r"|.*time(stamp)?(_?[mun]?s)?|(ts?|stamp|unix|last_changed|last_updated)(_.*)?"
 )
 READING_NAME = re.compile(r"(.*_)?(power|pwr|energy|current|consumption)(_.*)?")
-_HEAD_BYTES, _PREAMBLE_LINES, _SAMPLE_ROWS, _FIRST_ROWS = 2**19, 3000, 400, 12
+_HEAD_BYTES, _PREAMBLE_LINES, _SAMPLE_ROWS, _FIRST_ROWS = 2**19, 3000, 200, 12
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A|#{3})")  # and not a spreadsheet's #VALUE!
+_MEASURED = re.compile(r"[\d.,]+ ?(%|[KMG]i?B|[MG]Hz)")
 # A word, with a unit or time of day that follows it after a space.
 _WORD = re.compile(
     r'"[^"]*"|\S+(?: (?:[(\[][^)\]]*[)\]]|(?<=[-/.]\d\d )\d+:\S+|(?<=[-/.]\d{4} )\d+:\S+))?'
@@ -41,14 +43,15 @@ class Sheet(NamedTuple):
     has_header: bool = True
     preamble: tuple[str, ...] = ()
     sample: tuple[list[str], ...] = ()
+    rows_per_header: int | None = None  # where the header is repeated
 
     def split(self, lines: Iterable[str]) -> Iterator[list[str]]:
         """A row of cells for every line."""
         for line in lines:
             cells = _cells(line, self.separator)
             for index in self.joins:
-                if index + 1 < len(cells) and cells[index + 1].isdigit():
-                    cells[index : index + 2] = [f"{cells[index]}.{cells[index + 1]}"]
+                if index + 1 < len(cells) and cells[index + 1].strip().isdigit():
+                    cells[index : index + 2] = [f"{cells[index]}.{cells[index + 1].strip()}"]
             yield cells
 
     def find(self, pattern: str | re.Pattern[str] | None) -> list[int]:
@@ -69,15 +72,22 @@ class Sheet(NamedTuple):
         bare = line.strip(f' \t"\x1a{self.separator}')
         return (
             not bare
-            or bare.startswith("#")
+            or bool(_COMMENT.match(bare))
             or bool(self.format.ignore and re.search(self.format.ignore, line))
-            or _trimmed(_cells(line, self.separator))[:3] == self.header[:3]
+            or self.is_header(line)
         )
+
+    def is_header(self, line: str) -> bool:
+        return _trimmed(_cells(line, self.separator))[:3] == self.header[:3]
 
 
 def is_number(cell: str) -> bool:
     number = split_unit(cell.strip())[0]
     return any(parse_number(number, mark) is not None for mark in ".,")
+
+
+def sums_up(cells: list[str]) -> bool:
+    return bool(_SUMMARY.fullmatch(next(filter(None, map(str.strip, cells)), "")))
 
 
 def find_sheet(source: Source, options: Options) -> Sheet:
@@ -99,7 +109,7 @@ def find_sheet(source: Source, options: Options) -> Sheet:
             if sheet.has_header and (is_timed or sheet.format is not formats.GENERIC):
                 return sheet
             if not fallback and not sheet.has_header:
-                return sheet
+                return _with_odd_first_rows(sheet, lines)
             fallback = fallback or sheet
     if fallback:
         return fallback
@@ -137,7 +147,7 @@ def _likely_separators(line: str) -> list[str]:
 
 
 def _is_value(cell: str) -> bool:
-    return is_number(cell) or is_stamp(cell)
+    return is_number(cell) or is_stamp(cell) or bool(_MEASURED.fullmatch(cell.strip()))
 
 
 def _with_header(
@@ -163,7 +173,7 @@ def _with_header(
         or header_unit(cell)
         for key, cell in zip(keys, cells, strict=True)
     )
-    is_fit = is_telling and not any(map(is_stamp, cells[:3]))
+    is_fit = is_telling and not any(map(is_stamp, cells[:40]))
     return Sheet(formats.GENERIC, separator, cells, first_line) if is_fit else None
 
 
@@ -176,22 +186,23 @@ def _otii_unit(path: str) -> str | None:
 def _without_header(cells: list[str], separator: str, line: int, options: Options) -> Sheet | None:
     """Formats whose rows name their own cells, and plain numbers if the user numbers columns."""
     header = [str(index) for index in range(1, len(cells) + 1)]
-    known, joins = formats.GENERIC, ()
+    known = formats.GENERIC
+    keys = [column_key(cell) for cell in cells]
     if "Joules" in cells[1:-1]:
         return _perf_stat(cells, separator, line)
-    if cells[:1] == ["Time"] and "Watts" in cells[:-1] and is_stamp(cells[1]):
+    if keys[:1] == ["time"] and "watts" in keys[:-1] and is_stamp(cells[1]):
         known = formats.PTDAEMON
         for name in ("Time", "Watts", "Volts", "Amps", "Mark"):
-            if name in cells[:-1]:
-                header[cells.index(name) + 1] = name
-    elif not cells or not _is_value(cells[0]):
+            if name.lower() in keys[:-1]:
+                header[keys.index(name.lower()) + 1] = name
+    elif not any(map(_is_value, cells[:2])):
         return None
-    elif any(split_unit(cell)[1] for cell in cells[1:]) and any(map(is_stamp, cells[:3])):
+    elif any(split_unit(cell)[1] for cell in cells) and any(map(is_stamp, cells)):
         if any(re.fullmatch(r"[\d.,]+ W", cell) for cell in cells):
             known = formats.NVIDIA_SMI._replace(wanted=())
     elif not any(column.isdigit() for column in options.column):
         return None
-    return Sheet(known, separator, header, line, joins, has_header=False)
+    return Sheet(known, separator, header, line, has_header=False)
 
 
 def _perf_stat(cells: list[str], separator: str, line: int) -> Sheet:
@@ -218,18 +229,45 @@ def _sampled(sheet: Sheet, lines: list[str]) -> Sheet | None:
     rows = list(sheet.split(line for _, line in first))
     if rows and sheet.has_header and _holds_units(rows[0]):
         units = [cell.strip(" ()[]") for cell in rows.pop(0)] + [""] * len(sheet.header)
-        header = [f"{a} ({b})" if b else a for a, b in zip(sheet.header, units, strict=False)]
+        header = [
+            f"{name} ({unit})" if parse_unit(unit) and not header_unit(name) else name
+            for name, unit in zip(sheet.header, units, strict=False)
+        ]
         sheet = sheet._replace(header=header, first_line=first.pop(0)[0] + 1)
     if not rows:
         return None
-    width = Counter(len(_trimmed(row)) for row in rows).most_common(1)[0][0]
-    is_doubled = sheet.separator == "," and width == 2 * len(sheet.header)
-    if is_doubled and all(cell.strip().isdigit() for cell in rows[0][1:width:2]):
+    if _is_split_at_decimal_commas(sheet, rows):
         sheet = sheet._replace(joins=tuple(range(len(sheet.header))))
         rows = list(sheet.split(line for _, line in first))
     if sheet.format is formats.GENERIC and not _look_like_readings(sheet, rows[:_FIRST_ROWS]):
         return None
-    return sheet._replace(sample=tuple(rows), preamble=tuple(lines[: sheet.first_line - 1]))
+    following = enumerate(lines[first[0][0] - 1 : first[-1][0]], first[0][0])
+    repeat = next((number for number, line in following if sheet.is_header(line)), None)
+    return sheet._replace(
+        sample=tuple(rows),
+        preamble=tuple(lines[: sheet.first_line - 1]),
+        rows_per_header=repeat and sum(number < repeat for number, _ in first),
+    )
+
+
+def _is_split_at_decimal_commas(sheet: Sheet, rows: list[list[str]]) -> bool:
+    """Fractions of uneven length have lost their leading zeros, and cannot be put back."""
+    doubled = [row for row in map(_trimmed, rows) if len(row) == 2 * len(sheet.header)]
+    shapes = Counter(tuple(cell.isdigit() and len(cell) for cell in row[1::2]) for row in doubled)
+    return any(
+        all(shape) and count > 0.9 * len(doubled) > 0.4 * len(rows)
+        for shape, count in shapes.items()
+    )
+
+
+def _with_odd_first_rows(sheet: Sheet, lines: list[str]) -> Sheet:
+    """With no header to start from, a damaged first row must not pass for a title."""
+    first_line, width = sheet.first_line, len(sheet.sample[0])
+    for cells in sheet.split(reversed(lines[: first_line - 1])):
+        if len(cells) != width or not any(map(_is_value, cells)):
+            break
+        first_line -= 1
+    return sheet._replace(first_line=first_line)
 
 
 def _look_like_readings(sheet: Sheet, rows: list[list[str]]) -> bool:
@@ -244,5 +282,7 @@ def _look_like_readings(sheet: Sheet, rows: list[list[str]]) -> bool:
 
 
 def _holds_units(cells: list[str]) -> bool:
-    units = (parse_unit(cell.strip(" ()[]")) for cell in cells)
-    return any(units) and not any(map(_is_value, cells))
+    """Or placeholders for them."""
+    bare = [cell.strip(" ()[]") for cell in cells]
+    is_brief = all(len(cell) <= 5 or cell.casefold() in MISSING for cell in bare)
+    return not any(map(_is_value, cells)) and (is_brief or any(map(parse_unit, bare)))

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import json
 import os
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from typing import IO
 from wattline.core.errors import WattlineError
 
 BLOCK_BYTES = 4 * 2**20
+_STRAY_BYTES = {0xDC00 + byte: byte for byte in range(0x80, 0x100)} | {0xFEFF: None}
 _GZIP = b"\x1f\x8b"
 
 
@@ -21,7 +23,7 @@ class Source:
         if os.path.exists(self.name) and not os.path.isfile(self.name):
             raise self.error("is not a regular file: save the log as one first")
         with self.open() as file:
-            self.start = file.read(8192)
+            self.start = file.read(2**16)
         if not self.start.strip():
             raise self.error("is empty")
 
@@ -64,5 +66,5 @@ def lines_of(block: bytes) -> list[str]:
     """A byte that is not UTF-8 stands for itself, so `µ` and `°` survive from Windows."""
     text = block.decode(errors="surrogateescape")
     if not text.isascii():
-        text = text.translate({0xDC00 + byte: byte for byte in range(0x80, 0x100)} | {0xFEFF: None})
+        text = unicodedata.normalize("NFKC", text.translate(_STRAY_BYTES))
     return text.replace("\r", "").replace("\0", "").split("\n")[:-1]

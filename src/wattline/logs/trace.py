@@ -144,7 +144,7 @@ class Integrator:
     ) -> tuple[Floats, Floats, Ints] | None:
         """Where a first reading already covers an interval, the moment at which that began."""
         kind, zero = self.domain.kind, self._zero
-        if zero is None and kind in ("mean", "steps") and len(times) > 1:
+        if zero is None and kind == "steps" and len(times) > 1:
             zero = times[0] - quantile(np.diff(times[:_NEIGHBOURS]), 0.5)
         if zero is None or kind in ("power", "held"):
             return None

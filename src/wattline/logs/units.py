@@ -15,7 +15,7 @@ WATTS, JOULES, AMPERES = Unit("power", 1.0), Unit("energy", 1.0), Unit("current"
 VOLTS, SECONDS = Unit("voltage", 1.0), Unit("time", 1.0)
 
 _BASES = (
-    (r"wh|watt[ -]?hours?", Unit("energy", 3600.0)),
+    (r"wh|watt-?hours?", Unit("energy", 3600.0)),
     (r"j|joules?|ws", JOULES),
     (r"w|watts?", WATTS),
     (r"a|amps?|amperes?", AMPERES),
@@ -32,7 +32,7 @@ _PREFIXES = (
 )
 _SPELLINGS = [
     (
-        re.compile(f"({prefix})({base})( ?[ad]c| ?rms)?", re.I),
+        re.compile(f"({prefix})({base})([ad]c|rms)?", re.I),
         Unit(unit.quantity, unit.scale * scale),
     )
     for base, unit in _BASES
@@ -55,7 +55,8 @@ _AFTER_NUMBER = re.compile(r"([-+\u2212]?[\d.,'\s]*\d(?:[eE][-+]?\d+)?)\s*([^\W\
 
 def parse_unit(text: str, *, capitals_tell: bool = True) -> Unit | None:
     """`MW` is a megawatt, unless it ends a name that is all in capitals, where it may be either."""
-    unit = next((unit for pattern, unit in _SPELLINGS if pattern.fullmatch(text.strip())), None)
+    text = "".join(text.split())
+    unit = next((unit for pattern, unit in _SPELLINGS if pattern.fullmatch(text)), None)
     if unit and unit.quantity in ("power", "energy") and re.fullmatch("M(J|W[hH]?)", text):
         return unit._replace(scale=unit.scale * 1e9) if capitals_tell else None
     return unit
