@@ -1,9 +1,15 @@
+import compileall
 import os
 
 import pytest
 from support.simulation import SimulatedMachine, compile_c
 
 import wattline
+
+
+def pytest_sessionstart():
+    """Compiled now, since Python would leave half a file in a test that limits file sizes."""
+    compileall.compile_dir(os.path.dirname(wattline.__file__), quiet=2)
 
 
 @pytest.fixture(autouse=True)

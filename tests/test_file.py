@@ -59,7 +59,7 @@ def test_a_full_disk_leaves_a_file_that_opens_and_spares_the_program(tmp_path, m
         resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
 
     command = ("run", "-o", tmp_path / "r", "sh", "-c", "sleep 2.5; echo done; exit 5")
-    done = wattline(*command, preexec_fn=limit)
+    done = wattline(*command, preexec_fn=limit, env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"})
     assert (done.returncode, done.stdout) == (5, "done\n")
     assert "cannot write" in done.stderr and "Traceback" not in done.stderr
     result = shown(tmp_path / "r")

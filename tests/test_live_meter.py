@@ -20,7 +20,7 @@ READINGS_A_STEP = 8
 
 def steps(signals, seconds, busy=lambda second: 2.0, suspends=(), idle_w=None):
     """Each second's draws by name. `signals` gives each domain's reading at a time."""
-    reader = Reader(SimpleNamespace(domains=list(signals)), int, owned=False)
+    reader = Reader(SimpleNamespace(domains=list(signals), slow=False), int, owned=False)
     reader.suspends.extend(suspends)
     facts = {"machine": Machine(cpus=4)._asdict(), "curve": CURVE._asdict()}
     meter = Meter([reader], facts | {"calibration": idle_w and {"idle_w": idle_w}})

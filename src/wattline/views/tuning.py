@@ -1,14 +1,13 @@
 """A search's result as text for a terminal."""
 
 import math
-import textwrap
 from collections.abc import Callable
 
 from wattline.core.units import duration, quantity
 from wattline.experiment.statistics import CONFIDENCE
 from wattline.experiment.tuning.parameters import describe
 from wattline.experiment.tuning.result import Setting, Tuning
-from wattline.views.text import printable, table
+from wattline.views.text import notes, printable, table
 
 _OBJECTIVES = {"energy": "energy", "delay": "time", "edp": "EDP", "ed2p": "ED²P"}
 _PLOT_ROWS, _PLOT_COLUMNS = 10, 56
@@ -26,9 +25,8 @@ def render(tuning: Tuning, width: int = 100) -> str:
     if front:
         lines += ["", "Pareto front of time and energy"]
         lines += [*_table(tuning, front, width), *_plot(tuning, front, width)]
-    notes = textwrap.TextWrapper(min(width, 100), "note: ", "      ", break_on_hyphens=False)
     if tuning.caveats:
-        lines += ["", *(notes.fill(printable(caveat.message)) for caveat in tuning.caveats)]
+        lines += ["", *notes(tuning.caveats, width)]
     if tuning.flags is not None:
         lines += ["", f"Flags to keep: {printable(' '.join(tuning.flags))}"]
     return "\n".join(lines)
