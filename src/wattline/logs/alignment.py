@@ -116,7 +116,7 @@ def sharpened(alignment: Alignment, part: Log, node: NodeRecording) -> Alignment
 def _convinces(match: Match) -> bool:
     is_alone = match.rival_correlation < _RIVAL_SHARE * match.correlation
     is_clear = match.correlation >= _CLOSE_CORRELATION and match.evidence >= 2 * _LEAST_EVIDENCE
-    if match.is_simple and not (is_alone and is_clear):
+    if match.is_simple and not (is_alone and is_clear and match.is_whole):
         return False
     return match.evidence >= _LEAST_EVIDENCE and match.correlation >= _LEAST_CORRELATION
 

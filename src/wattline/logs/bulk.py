@@ -59,6 +59,9 @@ class BulkReader:
         if len(first) < BLOCK_BYTES / 2 or not is_regular:
             yield from ((block, None) for block in chain([first], blocks))
             return
+        # Once glibc has freed so much at a time, it reuses each block's memory instead of handing
+        # it back and faulting it in again.
+        np.empty(7 * BLOCK_BYTES, np.uint8)
         parse = self._with_polars if find_spec("polars") else self._with_numpy
         pending: deque[tuple[bytes, Future[Parsed | None]]] = deque()
         with ThreadPoolExecutor(_AHEAD) as pool:

@@ -153,7 +153,11 @@ def _is_reading(sheet: Sheet, index: int) -> bool:
 
 def _only_reading(sheet: Sheet, source: Source, taken: set[int]) -> int:
     """Columns may overlap, so they are never added up unasked."""
-    numeric = [one for one in range(len(sheet.header)) if sheet.mostly(one, is_number)]
+    numeric = [
+        one
+        for one in range(len(sheet.header))
+        if _is_reading(sheet, one) or sheet.mostly(one, is_number)
+    ]
     numeric = [one for one in numeric if one not in {*taken, *sheet.find("|index|unnamed_0")}]
     plain = [one for one in numeric if one not in sheet.find(_NOT_A_READING)] or numeric
     units = {index: unit for index in plain if (unit := unit_of(sheet, index))}
@@ -168,7 +172,8 @@ def _only_reading(sheet: Sheet, source: Source, taken: set[int]) -> int:
         )
     totals = [one for one in candidates if one in sheet.find(_TOTAL)]
     varying = [one for one in candidates if sheet.has_header or len(set(sheet.cells(one))) > 1]
-    for narrowed in (candidates, totals, varying):
+    filled = [one for one in candidates if sheet.mostly(one, is_number)]
+    for narrowed in (candidates, filled, totals, varying):
         if len(narrowed) == 1:
             return narrowed[0]
     names = listed([sheet.header[index] for index in candidates], 12)

@@ -25,7 +25,7 @@ from wattline.logs.fitting import (
 )
 
 _MOST_BINS = 2**20
-_LEAST_OVERLAP = 0.5
+_LEAST_OVERLAP, _WHOLE_OVERLAP = 0.5, 0.85
 _LEAST_SWINGS, _LEAST_AGAINST_CHANCE = 8, 8.0
 _DISTINCT_CORRELATION = 0.1
 _ALIKE, _TIED = 0.7, 0.97  # of the best correlation
@@ -40,6 +40,7 @@ class Match(NamedTuple):
     uncertainty_s: float
     cycle_s: float | None  # the distance to the nearest place that fits nearly as well
     is_simple: bool  # so few ups and downs that an unrelated log could have similar ones
+    is_whole: bool  # the log holds nearly all of the run, with a rise and a fall
     rival_correlation: float
 
     @property
@@ -85,6 +86,7 @@ def best_match(power: Series, resolution_s: float, activity: Activity) -> Match 
         evidence = min(evidence, at_ends)
     elif step_s > 2 * resolution_s:  # the bins may have hidden a cycle
         offset_s, _ = by_ends(power, resolution_s, activity, offset_s, drift, step_s)
+    is_whole = bool(swings > 1) and len(both) > _WHOLE_OVERLAP * len(expected)
     near = np.flatnonzero(score > score[peak] - DISTINCT)
     return Match(
         offset_s=offset_s,
@@ -95,6 +97,7 @@ def best_match(power: Series, resolution_s: float, activity: Activity) -> Match 
         uncertainty_s=max(float(np.ptp(near)) * step_s, resolution_s) / 2,
         cycle_s=cycle_s,
         is_simple=bool(by_chance < _LEAST_AGAINST_CHANCE and swings < _LEAST_SWINGS),
+        is_whole=is_whole,
         rival_correlation=rival,
     )
 

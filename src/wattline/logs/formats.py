@@ -134,10 +134,10 @@ FORMATS = (
     ),
     Format(
         "monsoon",
-        needs=(r"main_avg_(power|current)_m[wa]",),
+        needs=(r"main_avg_(power|current)_m?[wa]",),
         wanted=(
-            Wanted("main_avg_power_mw", "system", "main"),
-            Wanted("main_avg_current_ma", "system", "main"),
+            Wanted("main_avg_power_m?w", "system", "main"),
+            Wanted("main_avg_current_m?a", "system", "main"),
         ),
     ),
     Format("ppk2-csv", needs=("timestamp_ms", "current_ua")),

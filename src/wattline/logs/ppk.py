@@ -2,10 +2,10 @@
 
 import json
 import struct
-import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from wattline.logs.options import RULES, Options
 from wattline.logs.source import Source
 from wattline.logs.stamps import Start
 from wattline.logs.trace import Faults, Integrator, Log
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile
 
 _BLOCK_SAMPLES = 2**19
 _SAMPLE = np.dtype([("microamperes", "<f4"), ("digital_inputs", "<u2")])
@@ -55,7 +58,6 @@ def read_ppk(source: Source, options: Options, window: tuple[float, float] | Non
             values = np.array([amperes * volts, volts, amperes])
             integrator.add(numbers / samples.per_second, values, numbers)
     except (
-        zipfile.BadZipFile,
         zlib.error,
         struct.error,
         EOFError,
@@ -68,14 +70,25 @@ def read_ppk(source: Source, options: Options, window: tuple[float, float] | Non
     return Log(name, [trace] if trace else [], samples.start, [])
 
 
+@contextmanager
+def _archive(source: Source) -> Iterator["ZipFile"]:
+    from zipfile import BadZipFile, ZipFile  # slow to import, and only this format needs it
+
+    try:
+        with ZipFile(source.name) as archive:
+            yield archive
+    except (BadZipFile, OSError, RuntimeError) as error:
+        raise ValueError(error) from None
+
+
 def _zipped(source: Source) -> _Samples:
-    with zipfile.ZipFile(source.name) as archive:
+    with _archive(source) as archive:
         if "session.raw" not in archive.namelist():
             raise source.error("is an archive or a spreadsheet: unpack it, or save it as CSV")
         metadata = json.loads(archive.read("metadata.json"))["metadata"]
 
     def blocks() -> Iterator[Floats]:
-        with zipfile.ZipFile(source.name) as archive, archive.open("session.raw") as file:
+        with _archive(source) as archive, archive.open("session.raw") as file:
             while raw := file.read(_BLOCK_SAMPLES * _SAMPLE.itemsize):
                 yield np.frombuffer(raw, _SAMPLE)["microamperes"].astype(np.float64)
 

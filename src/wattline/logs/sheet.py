@@ -143,7 +143,9 @@ def _likely_separators(line: str) -> list[str]:
     unquoted = re.sub('"[^"]*"', "", line)
     present = [one for one in _SEPARATORS if one in unquoted and one != " "]
     present.sort(key=lambda one: -unquoted.count(one) / (3 if one == "," else 1))
-    return present or ([" ", ","] if line.strip() else [])
+    if not present:
+        return [" ", ","] if line.strip() else []
+    return [*present, " "] if re.match(r"\s*\d\S*\s\s+\S", line) else present  # aligned numbers
 
 
 def _is_value(cell: str) -> bool:
@@ -209,7 +211,11 @@ def _perf_stat(cells: list[str], separator: str, line: int) -> Sheet:
     """[time,] [socket or CPU, [count,]] joules, `Joules`, event. Commas may be decimal too."""
     joins: tuple[int, ...] = ()
     unit = cells.index("Joules")
-    if separator == "," and cells[unit - 1].isdigit() and cells[unit - 2].isdigit():
+    if (
+        separator == ","
+        and unit > 1
+        and re.fullmatch(r"\d+,\d\d", ",".join(cells[unit - 2 : unit]))
+    ):
         unit -= 1
         joins = (unit - 1,)
     header = [""] * (unit - 1) + ["value", "unit", "event"]
@@ -278,6 +284,8 @@ def _look_like_readings(sheet: Sheet, rows: list[list[str]]) -> bool:
             return False
         return any(map(is_number, row)) and 2 * len(row) > len(sheet.header)
 
+    if sheet.has_header and re.search("Joules power(_core)?/", " ".join(rows[0])):
+        return False  # perf stat's own heading says less than its rows do
     return any(map(_is_value, rows[0])) and 2 * sum(map(fits, rows)) >= len(rows)
 
 

@@ -99,6 +99,10 @@ class _Pass:
         start = self._stamps.start or self._start
         return Log(self._format.name, traces, start, self._caveats(traces), self._phases.begun)
 
+    @property
+    def _is_time_of_day(self) -> bool:
+        return self._stamps.start is not None and self._stamps.start.clock == "day"
+
     def _caveats(self, traces: list[Trace]) -> list[Caveat]:
         caveats = [
             *self._broken.caveats("broken_rows", "Lines of the log that were left out"),
@@ -129,6 +133,8 @@ class _Pass:
         if first is None:
             return
         sheet, steps = self._layout.sheet, np.diff(self._stated_times(first)[:1000])
+        if self._is_time_of_day:
+            steps = steps[steps > -DAY_S / 2]  # or else it passed midnight
         is_newest_first = np.sum(steps < 0) > 9 * np.sum(steps > 0)
         runs = sheet.find(self._format.latest_by)
         if not (is_newest_first or runs or self._options.out_of_order == "sort"):
@@ -169,8 +175,8 @@ class _Pass:
         elif timing.is_length:
             times = device.elapsed_s + np.cumsum(np.maximum(self._stated_times(rows), 0))
         else:
-            of_day = self._stamps.start is not None and self._stamps.start.clock == "day"
-            times = device.clock.times(self._stated_times(rows), rows.lines, of_day=of_day)
+            stated = self._stated_times(rows)
+            times = device.clock.times(stated, rows.lines, of_day=self._is_time_of_day)
         if not self._rows:
             self._start = self._start or self._wall_clock(float(times[0]))
         if self._layout.phases is not None and device is next(iter(self._devices.values())):

@@ -14,39 +14,29 @@ class Unit(NamedTuple):
 WATTS, JOULES, AMPERES = Unit("power", 1.0), Unit("energy", 1.0), Unit("current", 1.0)
 VOLTS, SECONDS = Unit("voltage", 1.0), Unit("time", 1.0)
 
-_BASES = (
-    (r"wh|watt-?hours?", Unit("energy", 3600.0)),
-    (r"j|joules?|ws", JOULES),
-    (r"w|watts?", WATTS),
-    (r"a|amps?|amperes?", AMPERES),
-    (r"v|volts?", VOLTS),
-    (r"s|secs?|seconds?", SECONDS),
-)
-_PREFIXES = (
-    ("", 1.0),
-    ("k|kilo", 1e3),
-    ("mega", 1e6),
-    ("m|milli", 1e-3),
-    ("u|µ|\u03bc|micro", 1e-6),
-    ("n|nano", 1e-9),
-)
-_SPELLINGS = [
-    (
-        re.compile(f"({prefix})({base})([ad]c|rms)?", re.I),
-        Unit(unit.quantity, unit.scale * scale),
-    )
-    for base, unit in _BASES
-    for prefix, scale in _PREFIXES
-] + [
-    (re.compile(pattern, re.I), Unit("time", seconds))
-    for pattern, seconds in (
-        ("millis", 1e-3),
-        ("micros", 1e-6),
-        ("mins?|minutes?", 60.0),
-        ("h|hrs?|hours?", 3600.0),
-        ("d|days?", 86400.0),
-    )
-]
+_NAMES = {
+    "wh watthour watthours": Unit("energy", 3600.0),
+    "j joule joules ws": JOULES,
+    "w watt watts": WATTS,
+    "a amp amps ampere amperes": AMPERES,
+    "v volt volts": VOLTS,
+    "s sec secs second seconds": SECONDS,
+}
+_PREFIXES = {"k kilo": 1e3, "mega": 1e6, "m milli": 1e-3, "u \u03bc micro": 1e-6, "n nano": 1e-9}
+_TIMES = {
+    "millis": 1e-3,
+    "micros": 1e-6,
+    "min mins minute minutes": 60.0,
+    "h hr hrs hour hours": 3600.0,
+    "d day days": 86400.0,
+}
+_SPELLINGS = {
+    prefix + name: unit._replace(scale=unit.scale * scale)
+    for names, unit in _NAMES.items()
+    for name in names.split()
+    for prefixes, scale in (("", 1.0), *_PREFIXES.items())
+    for prefix in prefixes.split(" ")
+} | {name: Unit("time", scale) for names, scale in _TIMES.items() for name in names.split()}
 _BRACKETED = re.compile(r"[(\[]\s*([^()\[\]]*?)\s*[)\]]")
 _WORDS = re.compile(r"[^\W_]+")
 _CAMEL_END = re.compile(r"(?<=[a-z]{3})[A-Z][A-Za-z]*$")
@@ -55,8 +45,8 @@ _AFTER_NUMBER = re.compile(r"([-+\u2212]?[\d.,'\s]*\d(?:[eE][-+]?\d+)?)\s*([^\W\
 
 def parse_unit(text: str, *, capitals_tell: bool = True) -> Unit | None:
     """`MW` is a megawatt, unless it ends a name that is all in capitals, where it may be either."""
-    text = "".join(text.split())
-    unit = next((unit for pattern, unit in _SPELLINGS if pattern.fullmatch(text)), None)
+    text = re.sub(r"[\s-]", "", text)
+    unit = _SPELLINGS.get(re.sub("(?<=.)([ad]c|rms)$", "", text.casefold()))
     if unit and unit.quantity in ("power", "energy") and re.fullmatch("M(J|W[hH]?)", text):
         return unit._replace(scale=unit.scale * 1e9) if capitals_tell else None
     return unit
