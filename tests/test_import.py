@@ -139,6 +139,12 @@ def test_a_totals_row_is_not_a_reading(read):
     assert "line 4" in notes(profile)["broken_rows"]
 
 
+def test_a_pause_of_the_meter_server_is_a_gap(read):
+    profile = read("time_s,power_w,phase\n0,10,a\n2,10,a\n2,,paused\n5,10,b\n6,10,b\n")
+    assert profile.total_j == 30
+    assert list(notes(profile)) == ["gap"]
+
+
 def test_a_long_silence_is_a_gap(read):
     log = steady([*range(6), *range(3605, 3611)])
     assert read(log).total_j == pytest.approx(100)

@@ -19,12 +19,13 @@ from wattline.logs.units import Unit, split_unit
 
 Texts = NDArray[np.object_]
 _FOOTER_LINES = 8
+_PAUSED = "paused"  # the label of an empty row that the meter server writes
 
 
 class Rows(NamedTuple):
     lines: Ints
     seconds: Floats | None  # from stamps
-    numbers: dict[int, Floats]  # by column, in its own unit; NaN where unreadable
+    numbers: dict[int, Floats]  # by column, in its own unit; NaN if unreadable, infinite in a pause
     texts: dict[int, Texts]
 
     def where(self, chosen: Flags | Ints) -> "Rows":
@@ -107,6 +108,9 @@ class RowReader:
         }
         texts = {one: np.array(list(map(str.strip, column(one))), object) for one in self._texts}
         seconds = self._seconds([column(index) for index in layout.timing.stamp])
+        if layout.phases is not None:
+            for values in (numbers[one.position] for one in layout.columns):
+                values[np.isnan(values) & (texts[layout.phases] == _PAUSED)] = np.inf
         rows = Rows(np.array(kept, np.int64) + first_line, seconds, numbers, texts)
         return self._without_broken(rows, table, lines, first_line)
 

@@ -105,6 +105,8 @@ class Stamps:
             numbers = [numbers[0][:4], numbers[0][4:6], numbers[0][6:]]
         if len(numbers) + len(months) != 3 or len(months) > 1:
             return None
+        if any(len(one) not in (1, 2, 4) for one in numbers):  # a number in groups of three
+            return None
         values = list(map(int, numbers))
         if months:
             day, year = values[::-1] if len(numbers[0]) == 4 else values

@@ -118,7 +118,7 @@ class _Pass:
             more_j = sum(
                 one.held_more_j for device in self._devices.values() for one in device.integrators
             )
-            if abs(more_j) > _RULES_DIFFER * abs(total_j):
+            if np.inf > abs(more_j) > _RULES_DIFFER * abs(total_j):
                 message = (
                     "The readings come at irregular times. If the meter reports on change, pass "
                     f"--rule held, which gives {quantity(total_j + more_j, 'J')}."

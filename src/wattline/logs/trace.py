@@ -159,15 +159,17 @@ class Integrator:
         usual_s = quantile(seconds[:: len(seconds) // 999 + 1], 0.5)
         self._usual.append((len(seconds), usual_s))
         joules = step_joules(kind, seconds, values[0])
+        if not np.isfinite(joules.sum()):
+            joules = np.where(np.isfinite(joules), joules, np.nan)
         if kind == "counter":
             self._unwrap(joules, seconds, values[0], lines)
         gaps = self._gaps(seconds, usual_s)
         if kind == "power" and np.count_nonzero(seconds[:999] > 3 * usual_s) > 0.05 * len(
             seconds[:999]
         ):
-            self.held_more_j += np.delete(
-                step_joules("held", seconds, values[0]) - joules, gaps
-            ).sum()
+            self.held_more_j += np.nansum(
+                np.delete(step_joules("held", seconds, values[0]) - joules, gaps)
+            )
         steps = np.array([joules, *(step_joules("power", seconds, one) for one in values[1:])])
         steps[:, gaps] = np.nan
         if self._window:
