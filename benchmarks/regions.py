@@ -19,6 +19,7 @@ print(f"{{(time.perf_counter() - began) / {count}:.12f}}", flush=True)
 import os; os._exit(0)
 """
 OURS = "with wattline.region('r'): pass"
+PERUN = "import perun; marked = perun.monitor('r')(lambda: None); marked()"
 SESSION = "import codegreen; session = codegreen.Session('s', save_to_file=False); session.start()"
 TIMED = """
 import time
@@ -59,6 +60,7 @@ def cost(folder):
     commands = {
         "wattline, recording": [WATTLINE, "run", "-q", "--", *ours],
         "wattline, no one recording": ours,
+        "perun": loop(peer("perun"), PERUN, "marked()", 100_000),
         "codegreen": loop(peer("codegreen"), SESSION, "with session.task('r'): pass", 5000),
     }
     report("One Python region", rounds(commands, printed, 5), 1e6, "µs")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 from time import monotonic_ns
 
 from wattline.core.errors import WattlineError
@@ -77,7 +78,7 @@ class Measurement:
         if self._helper is not None:
             raise WattlineError("this measurement is already running")
         self._recorded = self._profile = None
-        self._helper = Helper(self._rate_hz)
+        self._helper = Helper(self._rate_hz, meanwhile=_load_analysis_if_harmless)
         if not _running:
             global _outside_marks
             _outside_marks = os.environ.get(VARIABLE)
@@ -132,6 +133,12 @@ class Measurement:
 def measure(*, rate_hz: float = 100.0) -> Measurement:
     """Measures this process and its descendants: a context manager, and a decorator."""
     return Measurement(rate_hz)
+
+
+def _load_analysis_if_harmless() -> None:
+    """Importing numpy starts threads that spin, and they would be measured."""
+    if "numpy" in sys.modules:
+        import wattline.analysis.attribution  # noqa: F401
 
 
 def _direct_marks() -> None:

@@ -160,7 +160,8 @@ __attribute__((noinline, unused)) static struct wattline__writer *wattline__prep
     return writer;
 }
 
-static __inline__ void wattline__mark(const char *name, uint32_t flags) {
+/* Inlined, so that the hash of a literal name is worked out by the compiler. */
+__attribute__((always_inline)) static __inline__ void wattline__mark(const char *name, uint32_t flags) {
     if (__atomic_load_n(&wattline__off, __ATOMIC_RELAXED) || !name) return;
     struct wattline__writer *writer = wattline__mine;
     size_t length = strlen(name), at = 0;

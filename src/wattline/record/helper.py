@@ -6,6 +6,7 @@ It imports next to nothing, since the measured block waits for it. meter.py is t
 import fcntl
 import os
 import sys
+from collections.abc import Callable
 
 from wattline.core.errors import WattlineError
 from wattline.regions.protocol import MARKS_SUFFIX, NAMES_SUFFIX
@@ -21,7 +22,7 @@ _FIRST_FREE_FD = 10
 
 
 class Helper:
-    def __init__(self, rate_hz: float) -> None:
+    def __init__(self, rate_hz: float, meanwhile: Callable[[], object]) -> None:
         self._fds: list[int] = []
         try:
             self._recording = self._own(os.memfd_create("wattline"))
@@ -31,6 +32,7 @@ class Helper:
             self.forget()
             raise WattlineError(f"cannot start the recording process: {error}") from None
         os.close(self._fds.pop())
+        meanwhile()
         answer = b""
         while not answer.endswith(b"\n") and (part := os.read(self._answers, 8192)):
             answer += part

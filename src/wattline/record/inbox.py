@@ -16,7 +16,7 @@ from wattline.regions.protocol import (
 
 _FILE = re.compile(rf"(\d{{1,19}})-(\d{{1,9}})\.(\d{{1,9}}){re.escape(MARKS_SUFFIX)}", re.ASCII)
 _NAME = re.compile(rb"(\d{1,9}) ([^\0]*)\0")
-_GLANCE_BYTES, _BATCH_BYTES = 4096, 2**19
+_GLANCE_BYTES, _BATCH_BYTES = 4096, 2**17  # the second keeps the folder's arrays in the cache
 _NAMES_BYTES = 2**22
 
 

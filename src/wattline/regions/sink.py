@@ -28,6 +28,8 @@ class _Thread(_local):
 class Sink:
     """Marks go into a mapped file, so they cost no system call and survive a crash."""
 
+    __slots__ = ("_failed", "_files", "_lock", "_memory", "_names", "_stem", "folder", "thread", "write")
+
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.thread = _Thread()
@@ -66,7 +68,7 @@ class Sink:
             with open(f"{self._stem}.{self._files}{MARKS_SUFFIX}", "x+b") as file:
                 # Reserved now, since a mapped page that finds the disk full would kill us.
                 os.posix_fallocate(file.fileno(), 0, size)
-                self._memory = mmap.mmap(file.fileno(), size)
+                self._memory = mmap.mmap(file.fileno(), size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
         except OSError:
             self._failed = True
             self.write = len
