@@ -24,18 +24,27 @@ from wattline.logs.importing import import_log
 PANDAS = """
 import sys, numpy, pandas
 table = pandas.read_csv(sys.argv[1])
-print(numpy.trapezoid(table.power_w, table.time_s))
+times = table.iloc[:, 0]
+if times.name == "timestamp":
+    times = pandas.to_datetime(times, format="ISO8601")
+    times = (times - times[0]).dt.total_seconds()
+print(numpy.trapezoid(table.power_w, times))
 """
-ROUNDS = 5
+ROUNDS = 3
+FORMS = ("four decimals", "full precision", "ISO stamps")
 
 
-def write_table(path, rows):
+def write_table(path, rows, form=FORMS[0]):
     random = np.random.default_rng(0)
     with open(path, "wb") as file:
         for start in range(0, rows, 10**6):
-            times = np.arange(start, start + 10**6) * 1e-4
-            block = polars.DataFrame({"time_s": times, "power_w": 5 + random.random(len(times))})
-            block.write_csv(file, include_header=not start, float_precision=4)
+            ticks = np.arange(start, start + 10**6)
+            times = {"time_s": ticks / 1e4}
+            if form == "ISO stamps":
+                times = {"timestamp": np.datetime64("2024-05-20", "us") + ticks * 100}
+            block = polars.DataFrame(times | {"power_w": 5 + random.random(len(ticks))})
+            decimals = None if form == "full precision" else 4
+            block.write_csv(file, include_header=not start, float_precision=decimals)
 
 
 def cost(command):
@@ -53,7 +62,13 @@ def importing(folder):
 
 
 def speed(folder):
-    write_table(folder / "log.csv", 10**7)
+    for form in FORMS:
+        write_table(folder / "log.csv", 10**7, form)
+        print(f"10 million rows, {form}, whole commands:")
+        race(folder)
+
+
+def race(folder):
     commands = {
         "pandas and a trapezoid": [sys.executable, "-c", PANDAS, folder / "log.csv"],
         "wattline import": importing(folder),
@@ -62,7 +77,6 @@ def speed(folder):
     for _, name in itertools.product(range(ROUNDS), commands):
         results[name].append(cost(commands[name]))
     medians = {name: np.median(costs, axis=0) for name, costs in results.items()}
-    print("10 million rows, whole commands:")
     for name, (wall_s, cpu_s, megabytes) in medians.items():
         print(f"  {wall_s:6.2f} s wall  {cpu_s:6.2f} s CPU  {megabytes:5.0f} MB  {name}")
     wall, cpu, _ = np.divide(*medians.values())

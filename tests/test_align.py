@@ -2,6 +2,7 @@
 
 import json
 import time
+import zipfile
 from datetime import UTC, datetime
 
 import numpy as np
@@ -51,6 +52,18 @@ def test_work_without_a_pattern_is_placed_by_its_ends(merge, shape):
     assert run.error_s(alignment, meter) < 0.1
     assert profile.idle_origin == "idle_intervals"
     assert profile.idle_j == pytest.approx(IDLE_W * 60, rel=0.05)
+
+
+def test_a_long_fast_log_is_read_again_where_the_run_lies(tmp_path):
+    run, meter = Run(5, 0.05), Meter(1000, 2100, 10)
+    samples = np.zeros(len(watts := run.readings(meter)[1]), "<f4,<u2")
+    samples["f0"] = watts * 1e6
+    with zipfile.ZipFile(tmp_path / "capture.ppk2", "w") as archive:
+        archive.writestr("metadata.json", '{"metadata": {"samplesPerSecond": 1000}}')
+        archive.writestr("session.raw", samples.tobytes())
+    profile = import_log(tmp_path / "capture.ppk2", into=run.script.profile(), voltage=1)
+    assert run.error_s(profile.imports[0]["alignment"], meter) < 1e-3
+    assert len(profile.nodes[0].edges) > 5000
 
 
 def test_functions_and_regions_get_their_joules_from_the_meter(merge):

@@ -205,9 +205,9 @@ def test_a_large_table_gives_the_same_with_or_without_polars(read, monkeypatch, 
     times = [f"{row / 100:.2f}" for row in range(count)]
     if form == "stamps":
         times = [f"2024-05-20 10:{row // 6000:02}:{row % 6000 / 100:05.2f}" for row in range(count)]
-    lines = [f"{time};{value};{note}" for time, value in zip(times, watts, strict=True)]
-    lines.insert(30_000, f"{times[30_000]};7;7;{note}")
-    text = "\n".join([f"time{'_s' * (form != 'stamps')};power_w;note", *lines])
+    lines = [f"{time};{note};{value}" for time, value in zip(times, watts, strict=True)]
+    lines.insert(30_000, f"{times[30_000]};{note};7;7")
+    text = "\n".join([f"time{'_s' * (form != 'stamps')};note;power_w", *lines])
     profile = read(text.replace(".", ",") if form == "commas" else text)
     assert profile.total_j == pytest.approx((watts[1:] + watts[:-1]).sum() / 200, rel=1e-9)
     assert "(1): line 30002" in notes(profile)["broken_rows"]
