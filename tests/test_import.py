@@ -47,6 +47,7 @@ def steady(times, watts=10):
         "sep=;\nTime (s);Power (W)\n0;10\n1;20,5\n2;30\n",
         'time_s,power_w\n"0","10,0"\n"1","20,5"\n"2","30,0"\n',
         "# Time [ms]   Power [mW]\n0      10000\n1000   20500\n2000   30000\n",
+        "time_s;power_mw\n0;0;10.000;0\n1;0;20.500;0\n2;0;30.000;0\n",
         "Time\tPower\ns\tkW\n0\t0.01\n1\t0.0205\n2\t0.03\n",
         "power,elapsed_s\n10 W,0\n20500 mW,1\n30 W,2\n",
         "t_s;Power (µW)\n0;10.000.000,0\n1;20.500.000,0\n2;30.000.000,0\n".encode("cp1252"),

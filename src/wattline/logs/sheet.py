@@ -51,7 +51,8 @@ class Sheet(NamedTuple):
             cells = _cells(line, self.separator)
             for index in self.joins:
                 if index + 1 < len(cells) and cells[index + 1].strip().isdigit():
-                    cells[index : index + 2] = [f"{cells[index]}.{cells[index + 1].strip()}"]
+                    whole = cells[index].replace(".", "")  # here a point can only group thousands
+                    cells[index : index + 2] = [f"{whole}.{cells[index + 1].strip()}"]
             yield cells
 
     def find(self, pattern: str | re.Pattern[str] | None) -> list[int]:
