@@ -179,3 +179,10 @@ def test_show_reads_a_pipe_and_reports_a_full_disk(whole, tmp_path):
     assert_refused(
         wattline("show", tmp_path / "r", prefix=["sh", "-c", '"$@" >/dev/full', "-"]), "No space"
     )
+
+
+def test_two_recorders_with_one_output_lose_neither_run(tmp_path):
+    with start("run", "-q", "-o", tmp_path / "r", "sleep", 1.5):
+        wait_for(lambda: wattline("show", tmp_path / "r").returncode == 0)
+        assert "r.partial" in wattline("run", "-q", "-o", tmp_path / "r", "sleep", 2).stderr
+    assert shown(tmp_path / "r")["duration_s"] < shown(tmp_path / "r.partial")["duration_s"]

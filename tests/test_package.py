@@ -10,6 +10,8 @@ import pytest
 from support.commands import PYTHON, assert_refused, wattline
 from support.synthetic import bursts
 
+import wattline as library
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 ELSEWHERE = """
@@ -50,6 +52,10 @@ def test_elsewhere_reading_works_and_recording_says_why_not(tmp_path):
         assert there(*arguments).returncode == 0
     for arguments in (["run", "true"], ["calibrate"], ["top"], ["compare", "true", "false"]):
         assert_refused(there(*arguments), "Linux", "darwin")
+
+
+def test_every_public_name_loads():
+    assert all(callable(getattr(library, name)) for name in library.__all__)
 
 
 def test_every_verb_has_help_with_an_example():

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from wattline.experiment.tuning import tune_flags as tune_flags
     from wattline.live import serve as serve
     from wattline.live import top as top
+    from wattline.logs.importing import import_log as import_log
     from wattline.measurement import Measurement as Measurement
     from wattline.measurement import measure as measure
     from wattline.regions.region import pause as pause
@@ -39,6 +40,7 @@ _HOMES = {
     "data_frame": "views.export",
     "doctor": "api",
     "export": "views.export",
+    "import_log": "logs.importing",
     "include_path": "api",
     "load": "api",
     "load_ipython_extension": "magic",

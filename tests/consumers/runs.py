@@ -11,6 +11,7 @@ from wattline.core import schema
 from wattline.core.domain import Domain
 from wattline.core.frame import Frame
 from wattline.core.recording import Recording
+from wattline.regions.protocol import OPEN, WORKING
 
 ODD_NAMES = (
     "=1+2",
@@ -45,7 +46,7 @@ def add_regions(script, *spans):
             region=names.index(name),
             calls=1,
             open_ns=round((end - start) * 1e9),
-            kind=schema.SPAN_OPEN | schema.SPAN_WORKING,
+            kind=OPEN | WORKING,
         )
 
 

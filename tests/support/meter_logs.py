@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from support.synthetic import PID, Script
-from wattline.core.schema import SPAN_OPEN, SPAN_WORKING, SPANS
+from wattline.core.schema import SPANS
+from wattline.regions.protocol import OPEN, WORKING
 
 IDLE_W = 40.0
 WATTS = {"light": 20.0, "heavy": 45.0}
@@ -45,7 +46,7 @@ class Run:
             region=self.state[busy] - 1,
             calls=1,
             open_ns=(ends - starts)[busy] * 1e9,
-            kind=SPAN_OPEN | SPAN_WORKING,
+            kind=OPEN | WORKING,
         )
 
     def _bursts(self, start_s, end_s, shape="bursts"):

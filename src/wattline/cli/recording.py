@@ -75,7 +75,7 @@ def _report(outcome: "Outcome", arguments: argparse.Namespace) -> None:
     if outcome.write_error:
         notes.append(f"{outcome.write_error}; {outcome.path or 'it'} holds the run only until then")
     elif outcome.path and outcome.path != arguments.output:
-        notes.append(f"cannot replace {arguments.output}; the recording is in {outcome.path}")
+        notes.append(f"{arguments.output} was not replaced; the recording is in {outcome.path}")
     if outcome.earlier:
         notes.append(f"the program failed, so the earlier file was kept as {outcome.earlier}")
     if not arguments.quiet and sys.stderr:

@@ -76,5 +76,3 @@ WHOLE_GPU = -1
 METER_NAME = "wattline-meter"
 # stacks.parent, tasks.parent and tasks.name
 NONE = -1
-# spans.kind: a region is open, and its thread is working on it, or both
-SPAN_OPEN, SPAN_WORKING = 1, 2

@@ -8,7 +8,7 @@ from wattline.logs.options import Options
 from wattline.logs.powermetrics import is_powermetrics, read_powermetrics
 from wattline.logs.ppk import is_ppk, read_ppk
 from wattline.logs.source import Source
-from wattline.logs.tables import Window, read_table_log
+from wattline.logs.tabular import Window, read_table_log
 from wattline.logs.trace import Log, Trace
 
 _LONGEST_S = 1e9

@@ -12,10 +12,14 @@ from wattline.logs.formats import Format
 from wattline.logs.options import Options
 from wattline.logs.source import Source, lines_of
 from wattline.logs.stamps import is_stamp
-from wattline.logs.table import _MISSING as MISSING
-from wattline.logs.table import _SEPARATORS, _SUMMARY, column_key
-from wattline.logs.table import _decimal_marks as decimal_marks
-from wattline.logs.table import _parse as parse_number
+from wattline.logs.table import (
+    MISSING,
+    SEPARATORS,
+    SUMMARY,
+    column_key,
+    decimal_marks,
+    parse_number,
+)
 from wattline.logs.units import header_unit, parse_unit, split_unit
 
 __all__ = ["MISSING", "decimal_marks", "parse_number"]
@@ -88,7 +92,7 @@ def is_number(cell: str) -> bool:
 
 
 def sums_up(cells: list[str]) -> bool:
-    return bool(_SUMMARY.fullmatch(next(filter(None, map(str.strip, cells)), "")))
+    return bool(SUMMARY.fullmatch(next(filter(None, map(str.strip, cells)), "")))
 
 
 def find_sheet(source: Source, options: Options) -> Sheet:
@@ -142,7 +146,7 @@ def _trimmed(cells: list[str]) -> list[str]:
 def _likely_separators(line: str) -> list[str]:
     """A comma may be a decimal mark and a space part of a name, so those two come last."""
     unquoted = re.sub('"[^"]*"', "", line)
-    present = [one for one in _SEPARATORS if one in unquoted and one != " "]
+    present = [one for one in SEPARATORS if one in unquoted and one != " "]
     present.sort(key=lambda one: -unquoted.count(one) / (3 if one == "," else 1))
     if not present:
         return [" ", ","] if line.strip() else []

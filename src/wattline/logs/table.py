@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from wattline.core.errors import WattlineError
 
-_SEPARATORS = ",;\t| "
-_MISSING = {"", "-", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
-_SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
+SEPARATORS = ",;\t| "
+MISSING = {"", "-", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
+SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
 _GROUPING_SPACE = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 _NUMBER = {  # by decimal mark
     mark: re.compile(
@@ -55,27 +55,29 @@ class Table:
     def texts(self, column: str) -> list[str]:
         """The cells as written, except that a column of decimal commas gets points."""
         cells = self._cells(column)
-        if self._marks == {","} and all(_parse(cell, ",") is not None for cell in cells if cell):
+        if self._marks == {","} and all(
+            parse_number(cell, ",") is not None for cell in cells if cell
+        ):
             return [_plain(cell, ",") for cell in cells]
         return cells
 
     def numbers(self, column: str) -> list[float | None]:
         """None stands for an empty cell, or for one such as `n/a`."""
         cells = self._cells(column)
-        marks = _decimal_marks(cells) or self._marks
+        marks = decimal_marks(cells) or self._marks
         mark = "," if marks == {","} else "."
-        values = [_parse(cell, mark) for cell in cells]
+        values = [parse_number(cell, mark) for cell in cells]
         for row, cell, value in zip(self.rows, cells, values, strict=True):
             place = f"{self.name}, line {row.line}: {cell[:40]!r} in {column}"
-            if value is None and cell.casefold() not in _MISSING:
+            if value is None and cell.casefold() not in MISSING:
                 raise WattlineError(f"{place} is not a plain number like the others, such as 12.5")
-            if "," in cell and len(marks) != 1 and _parse(cell, ",") is not None:
+            if "," in cell and len(marks) != 1 and parse_number(cell, ",") is not None:
                 raise WattlineError(f"{place} can be read in two ways: write it without a comma")
         return values
 
     @cached_property
     def _marks(self) -> set[str]:
-        return _decimal_marks({cell for row in self.rows for cell in row.cells})
+        return decimal_marks({cell for row in self.rows for cell in row.cells})
 
     def _cells(self, column: str) -> list[str]:
         found = [index for index, name in enumerate(self.header) if name == column] or [
@@ -125,7 +127,7 @@ def parse_table(text: str, name: str, naming: Sequence[str]) -> Table:
 def _find_header(lines: list[str], name: str, naming: Sequence[str]) -> tuple[int, str]:
     wanted = set(map(column_key, naming))
     # A title may name a column too: on its own, or between spaces.
-    for separators, least in ((_SEPARATORS[:-1], 2), (_SEPARATORS[-1], 2), (_SEPARATORS[0], 1)):
+    for separators, least in ((SEPARATORS[:-1], 2), (SEPARATORS[-1], 2), (SEPARATORS[0], 1)):
         for index, line in enumerate(lines[:100]):
             names = {one: [*filter(None, map(column_key, line.split(one)))] for one in separators}
             fitting = [one for one in names if wanted & {*names[one]} and len(names[one]) >= least]
@@ -145,13 +147,17 @@ def _is_aside(cells: list[str]) -> bool:
 
 def _sums_up(rows: list[Row]) -> bool:
     label = rows[-1].cells[0]
-    among_numbers = all(_parse(row.cells[0], ".") or _parse(row.cells[0], ",") for row in rows[:-1])
-    return bool(_SUMMARY.fullmatch(label)) and (among_numbers or "total" in label.lower())
+    among_numbers = all(
+        parse_number(row.cells[0], ".") or parse_number(row.cells[0], ",") for row in rows[:-1]
+    )
+    return bool(SUMMARY.fullmatch(label)) and (among_numbers or "total" in label.lower())
 
 
-def _decimal_marks(cells: Iterable[str]) -> set[str]:
+def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that some cell can only be read with."""
-    readings = ([mark for mark in _NUMBER if _parse(cell, mark) is not None] for cell in cells)
+    readings = (
+        [mark for mark in _NUMBER if parse_number(cell, mark) is not None] for cell in cells
+    )
     return {marks[0] for marks in readings if len(marks) == 1}
 
 
@@ -159,7 +165,7 @@ def _plain(cell: str, mark: str) -> str:
     return _GROUPING_SPACE.sub("", cell).replace("," if mark == "." else ".", "").replace(",", ".")
 
 
-def _parse(cell: str, mark: str) -> float | None:
+def parse_number(cell: str, mark: str) -> float | None:
     cell = cell.replace("\u2212", "-")
     if not _NUMBER[mark].fullmatch(_GROUPING_SPACE.sub("", cell)):
         return None

@@ -17,6 +17,7 @@ class Output:
         self.earlier: str | None = None  # where the file that was replaced now is
         self._target: str | None = None
         self._created: str | None = None
+        self._found: tuple[int, int] | None = None
         self.failure: OSError | None = None
         try:
             if path is None or isinstance(path, int):
@@ -26,6 +27,7 @@ class Output:
             try:
                 self.file = open(self._target, "x+b", buffering=0)  # noqa: SIM115
             except FileExistsError:
+                self._found = _version(self._target)
                 self.file = create_beside(self._target, "partial")  # type: ignore[assignment]
             self._created = str(self.file.name)
         except OSError as error:
@@ -41,7 +43,9 @@ class Output:
         """Returns where the recording is."""
         if self._created and not os.fstat(self.file.fileno()).st_nlink:
             self._restore(self._created)
-        if self._target and self._created not in (None, self._target) and whole:
+        # A file that has changed meanwhile is another recorder's, and as precious as ours.
+        replaceable = self._target and _version(self._target) in (None, self._found)
+        if self._target and self._created not in (None, self._target) and whole and replaceable:
             with suppress(OSError):  # the recording stays where it is, and the caller names it
                 if not succeeded and os.path.exists(self._target):
                     with create_beside(self._target, "previous") as earlier:
@@ -76,6 +80,13 @@ class Output:
         assert self._created and self._target
         os.replace(self._created, self._target)
         self._created = self._target
+
+
+def _version(path: str) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_ino, status.st_mtime_ns
+    return None
 
 
 def _nameless_file() -> int:

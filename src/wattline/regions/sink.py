@@ -28,7 +28,17 @@ class _Thread(_local):
 class Sink:
     """Marks go into a mapped file, so they cost no system call and survive a crash."""
 
-    __slots__ = ("_failed", "_files", "_lock", "_memory", "_names", "_stem", "folder", "thread", "write")
+    __slots__ = (
+        "_failed",
+        "_files",
+        "_lock",
+        "_memory",
+        "_names",
+        "_stem",
+        "folder",
+        "thread",
+        "write",
+    )
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
