@@ -13,7 +13,7 @@ from support.synthetic import PACKAGE, PID, Script
 
 from wattline import WattlineError
 from wattline.experiment.compare import compare
-from wattline.experiment.figures import Basis, Idle
+from wattline.experiment.figures import Basis, Idle, with_one_idle
 from wattline.experiment.trials import Trial
 from wattline.views.comparison import markdown, render
 
@@ -316,3 +316,23 @@ def test_the_documented_workflow_is_valid():
     (workflow,) = re.findall("```yaml\n(.*?)```", DOCS.read_text(), re.DOTALL)
     done = subprocess.run(["actionlint", "-"], input=workflow, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_imported_logs_are_compared_with_each_other_only(tmp_path):
+    for name, watts in (("a", 5), ("b", 10)):
+        (tmp_path / f"{name}.csv").write_text(f"time_s,power_w\n0,{watts}\n1,{watts}\n2,{watts}\n")
+        wattline("import", tmp_path / f"{name}.csv", "-o", tmp_path / name)
+    assert compare(tmp_path / "a", tmp_path / "b").candidates[1].ratio.value == pytest.approx(2)
+    assert_refused(wattline("compare", tmp_path / "a", "true"), "cannot compare")
+
+
+def test_two_runs_side_by_side_share_one_idle_figure():
+    profiles = []
+    for busy_s in (1, 2):
+        script = Script(2)
+        script.runs(PID, 0, busy_s)
+        script.counter(lambda time, script=script: 10 * time + 20 * script.cpu_s(time))
+        profiles.append(script.profile())
+    assert profiles[1].idle_origin == "prior"
+    for profile in with_one_idle(profiles):
+        assert (profile.idle_j, profile.idle_origin) == (pytest.approx(20), "idle_intervals")

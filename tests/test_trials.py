@@ -58,7 +58,8 @@ def test_a_shell_is_used_only_where_needed():
 
 def test_public_names_keep_options_and_hide_values():
     assert public_name("gzip -9 --fast . | wc -c") == "gzip -9 --fast . | wc -c"
-    assert public_name("KEY=abc mysql -pabc --token abc --key=abc") == "… --token …"
+    assert public_name("KEY=abc mysql -pabc --token abc --key=abc") == "KEY=… mysql … --token …"
+    assert public_name("THREADS=4 sleep 1") == "THREADS=4 sleep 1"
 
 
 def test_steps_run_in_order_and_unmeasured():

@@ -207,3 +207,9 @@ def test_a_build_that_ignores_its_flags():
 )
 def test_which_compiler_a_build_uses(build, compiler):
     assert find_compiler(build, {}) == compiler
+
+
+def test_an_output_check_needs_a_right_answer_to_check_against():
+    assert_refused(
+        wattline("tune", "--param", "n=1,2", "--same-output", "--", "echo", "{n}"), "--default"
+    )

@@ -185,3 +185,19 @@ def test_faults_in_a_toml_file(tmp_path, text, words):
     (tmp_path / "t.toml").write_text(text)
     with pytest.raises(WattlineError, match=words):
         read_config(tmp_path / "t.toml")
+
+
+@pytest.mark.parametrize("value", ["a b", "it's; $HOME", '"'])
+@pytest.mark.parametrize(
+    "script",
+    [
+        "# it's {v}\nprintf '%s\\n' {v}",
+        "cat <<END\n{v}\nEND",
+        "cat <<'END'\n{v}\nEND",
+        "true <<END\nit's\nEND\nprintf '%s\\n' {v}",
+    ],
+)
+def test_comments_and_here_documents_do_not_change_a_value(script, value):
+    assert (
+        subprocess.check_output(fill(["sh", "-c", script], {"v": value}), text=True) == f"{value}\n"
+    )

@@ -55,7 +55,8 @@ def _calibrated(node: NodeRecording, channel: Channel, siblings: list[Channel]) 
         watts = max(idle_w[channel.domain.inside] - inner_w, 0.0)
     if watts is None:
         return None
-    return Idle(float(watts), "calibration", float(calibration["background_cpus"]))
+    origin = str(calibration.get("origin", "calibration"))  # a comparison lends its own figure
+    return Idle(float(watts), origin, float(calibration["background_cpus"]))
 
 
 def _settled(quiet: Flags) -> Flags:

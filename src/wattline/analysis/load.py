@@ -46,7 +46,9 @@ class Load:
 
     def others(self, edges: Floats, background_cpus: float = 0.0) -> Floats:
         """CPU-seconds of other processes in each interval, beyond the usual background."""
-        steps = np.maximum(self._others - background_cpus * np.diff(self.times), 0)
+        beyond = self._others - background_cpus * np.diff(self.times)
+        steps = np.maximum(beyond, 0)
+        steps *= max(beyond.sum(), 0) / max(steps.sum(), 1e-12)  # or noise would count one way only
         others = np.diff(np.interp(edges, self.times, running_total(steps)))
         # On a full machine, the others ran exactly when the program did not.
         free = np.maximum(self.cpus * np.diff(edges) - self.program.between(edges), 0)

@@ -53,10 +53,14 @@ def attribution_caveats(
         )
     if node.facts.get("stacks") and not weights.fitted:
         modelled = any(domain.origin == "modelled" for domain in counted)
-        why = "the model knows only CPU load" if modelled else "the readings show no difference"
+        why = (
+            "the model knows only CPU load"
+            if modelled
+            else "the readings cannot tell their watts apart"
+        )
         yield Caveat(
             "time_shares",
-            f"Functions and lines show time shares: all are given the same watts, as {why}.",
+            f"Functions and lines show time shares of each moment's energy, as {why}.",
         )
     elif len(inseparable) > 1:
         yield Caveat(

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from wattline import __version__
 from wattline.core.errors import WattlineError
+from wattline.core.platform import require_recording
 
 # Each verb's module has `add_arguments(parser)` and `execute(arguments)`.
 _VERBS = {
@@ -31,6 +32,7 @@ _VERBS = {
     "calibrate": "learn this machine's idle power",
     "meter": "read bench meters on a separate collection computer, and control captures there",
 }
+_LIVE_VERBS = ("top", "serve")  # even their modules load only where recording works
 _BAD_INPUT, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 
 
@@ -44,6 +46,8 @@ def _execute(argv: list[str]) -> int:
     parser.add_argument("--version", action="version", version=f"wattline {__version__}")
     verbs = parser.add_subparsers(dest="verb", metavar="VERB")
     chosen = argv[:1] if argv and argv[0] in _VERBS else []
+    if chosen and chosen[0] in _LIVE_VERBS:
+        require_recording()
     for name in chosen or _VERBS:
         verb = verbs.add_parser(
             name, help=_VERBS[name], formatter_class=argparse.RawDescriptionHelpFormatter

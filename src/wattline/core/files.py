@@ -19,7 +19,7 @@ def writable_target(path: str | os.PathLike[str]) -> str:
     target = os.path.realpath(path)
     if os.fspath(path).endswith(os.sep) or os.path.isdir(target):
         raise OSError("it is a folder")
-    if os.path.exists(target):
+    if os.path.exists(path):  # not `target`: that of /dev/stdout may be a pipe, which has no path
         if not os.path.isfile(target):
             raise OSError("it is not a regular file")
         if not os.access(target, os.W_OK):

@@ -81,8 +81,13 @@ def public_name(line: Line) -> str:
     except ValueError:
         words = []
     shown: list[str] = []
-    for before, word in zip(["|", *words], words, strict=False):
-        is_program = before in ("|", "&&", "||", "-m") and re.fullmatch(r"[\w./+-]+", word)
+    program_is_next = True
+    for word in words:
+        if program_is_next and (setting := re.fullmatch(r"(\w+=)(.*)", word, re.DOTALL)):
+            shown.append(word if re.fullmatch(r"\d{1,3}", setting[2]) else f"{setting[1]}…")
+            continue
+        is_program = program_is_next and re.fullmatch(r"[\w./+-]+", word)
+        program_is_next = word in ("|", "&&", "||", "-m")
         if is_program or _HARMLESS.fullmatch(word) or ("\0" not in word and os.path.exists(word)):
             shown.append(word)
         elif shown[-1:] != ["…"]:

@@ -1,6 +1,6 @@
 """The figures by which runs are compared, and the footing that they must share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,11 +96,32 @@ def idle_of(profile: Profile) -> Idle | None:
         )
     )
     background = 0.0
-    if domains[0].idle_origin == "calibration":
+    if domains[0].idle_origin == "calibration" or "origin" in (facts.get("calibration") or ()):
         background = facts["calibration"]["background_cpus"]
     elif domains[0].idle_origin == "idle_intervals" and domains[0].component != "gpu":
         background = float(np.quantile(node.usage["others_cpus"], 0.25))
     return Idle({one.name: float(one.idle_w or 0) for one in domains}, background, origin)
+
+
+def best_known(idles: Sequence[Idle]) -> Idle:
+    """The middle one of those with the firmest origin."""
+    best = min(idle_rank(idle.origin) for idle in idles)
+    firmest = [idle for idle in idles if idle_rank(idle.origin) == best]
+    return sorted(firmest, key=lambda idle: sum(idle.watts.values()))[(len(firmest) - 1) // 2]
+
+
+def with_one_idle(profiles: Sequence[Profile]) -> list[Profile]:
+    """Like runs from one machine, attributed with the best known of their idle figures."""
+    first, *others = (basis_of(profile, None) for profile in profiles)
+    idles = [idle for profile in profiles if (idle := idle_of(profile))]
+    alike = all(one.is_like(first) and one.machine == first.machine for one in others)
+    if not (alike and len(idles) == len(profiles) > 1 and profiles[0].has_activity):
+        return list(profiles)
+    best = best_known(idles)
+    return [
+        profile if idle is best else attribute_with(profile.recording, best)
+        for profile, idle in zip(profiles, idles, strict=True)
+    ]
 
 
 def attribute_with(recording: Recording, idle: Idle | None) -> Profile:
@@ -109,7 +130,7 @@ def attribute_with(recording: Recording, idle: Idle | None) -> Profile:
         return attribute(recording)
     node = recording.nodes[0]
     facts = node.facts
-    fixed = {"idle_w": idle.watts, "background_cpus": idle.background_cpus}
+    fixed = {"idle_w": idle.watts, "background_cpus": idle.background_cpus, "origin": idle.origin}
     node.facts = facts | {"calibration": fixed}
     try:
         return attribute(recording)
@@ -130,7 +151,7 @@ def figures_of(profile: Profile) -> dict[str, Any]:
         "idle_j": profile.idle_j,
         "idle_w": sum(domain.idle_w or 0.0 for domain in counted),
         "unattributed_j": None if profile.active_j is None else max(profile.unattributed_j or 0, 0),
-        "others_cpus": sum(_mean_others_cpus(node) for node in profile.nodes),
+        "others_cpus": sum(map(_mean_others_cpus, profile.nodes)) if profile.has_activity else None,
         "caveats": sorted({caveat.code for caveat in profile.caveats} - {*_STANDING_CAVEATS}),
     }
 

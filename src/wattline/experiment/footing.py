@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from copy import copy
 
 from wattline.core.errors import WattlineError
-from wattline.experiment.figures import Basis, Idle, attribute_with, basis_of, idle_rank
+from wattline.experiment.figures import Basis, Idle, attribute_with, basis_of, best_known
 from wattline.experiment.samples import Sample, known_idles
 from wattline.experiment.trial_log import Trial
 
@@ -19,11 +19,8 @@ def aligned(samples: Sequence[Sample]) -> list[Sample]:
         group = [one for one in samples if one.basis and one.basis.machine == machine]
         idles = [idle for sample in group for idle in known_idles(sample)]
         if idles:
-            best = min(idle_rank(idle.origin) for idle in idles)
-            idles = [idle for idle in idles if idle_rank(idle.origin) == best]
-            idles.sort(key=lambda idle: sum(idle.watts.values()))
             for sample in group:
-                _rebase(sample, idles[(len(idles) - 1) // 2])
+                _rebase(sample, best_known(idles))
     return samples
 
 

@@ -112,7 +112,8 @@ def _pairs(baseline: Sample, sample: Sample) -> tuple[list[Trial], list[Trial]] 
         return None
     a, b = ({trial.round: trial for trial in one.good} for one in (baseline, sample))
     shared = [number for number in a if number is not None and number in b]
-    if not shared or 2 * len(shared) < min(len(baseline.good), len(sample.good)):
+    # Leaving out unpaired runs would give a ratio that is not that of the means shown beside it.
+    if not shared or len(shared) < max(len(baseline.good), len(sample.good)):
         return None
     return [a[number] for number in shared], [b[number] for number in shared]
 

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from bisect import bisect_left, insort
+from bisect import insort
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -77,10 +77,9 @@ class Writer:
 
 def _written_part(data: bytes) -> bytes:
     """A file is made full of zeros, and a record is whole once neither of its halves is zero."""
-    words = memoryview(data)[: len(data) - len(data) % RECORD.size].cast("q")
-    count = bisect_left(
-        range(len(words) // 2), True, key=lambda at: not (words[2 * at] and words[2 * at + 1])
-    )
+    # The zeros that end the last whole record's code, three at most, may begin the match.
+    zeros = data.find(bytes(RECORD.size // 2))
+    count = (len(data) if zeros < 0 else min(zeros + 3, len(data))) // RECORD.size
     return data[: count * RECORD.size]
 
 

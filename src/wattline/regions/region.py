@@ -7,7 +7,7 @@ import sys
 from functools import lru_cache
 from time import monotonic_ns
 
-from wattline.regions.protocol import BEGIN, END, FAMILY, RECORD, VARIABLE
+from wattline.regions.protocol import BEGIN, CODE_SHIFT, END, FAMILY, VARIABLE
 from wattline.regions.sink import Sink, set_paused
 from wattline.regions.workers import is_pool_worker, lead_workers_to, leaders_folder
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
     Function = TypeVar("Function", bound=Callable[..., Any])
 
-_pack = RECORD.pack
 _modules = sys.modules
 _LOOK_EVERY_NS = 10_000_000
 _sink: Sink | None = None
@@ -62,7 +61,7 @@ class Region:
         self._sink: Sink | None = None
         self._begin = self._end = 0
 
-    # These two repeat `mark` because a further call would add a third to a region's cost.
+    # These two repeat `Sink.mark` because a further call would add a third to a region's cost.
     def __enter__(self) -> Region:
         if _next_look and monotonic_ns() > _next_look:
             _follow_parent()
@@ -71,9 +70,13 @@ class Region:
                 self._announce(sink)
             if "asyncio" in _modules and (tasks := _running_tasks()):
                 tasks.opened(self)
-            try:
-                sink.write(_pack(monotonic_ns(), sink.thread.id, self._begin))
-            except ValueError:
+            word, now = sink.thread.id | self._begin, monotonic_ns()
+            slots, times, words = sink.file
+            for slot in slots:
+                words[slot] = word
+                times[slot] = now
+                break
+            else:
                 sink.mark(self._begin)
         return self
 
@@ -81,9 +84,13 @@ class Region:
         if (sink := _sink) is not None:
             if sink is not self._sink:
                 self._announce(sink)
-            try:
-                sink.write(_pack(monotonic_ns(), sink.thread.id, self._end))
-            except ValueError:
+            word, now = sink.thread.id | self._end, monotonic_ns()
+            slots, times, words = sink.file
+            for slot in slots:
+                words[slot] = word
+                times[slot] = now
+                break
+            else:
                 sink.mark(self._end)
             if "asyncio" in _modules and (tasks := _running_tasks()):
                 tasks.closed(self)
@@ -103,11 +110,12 @@ class Region:
         if (sink := _sink) is not None:
             if sink is not self._sink:
                 self._announce(sink)
-            sink.mark(self._begin & ~BEGIN | flags)
+            sink.mark(self._begin & ~(BEGIN << CODE_SHIFT) | flags << CODE_SHIFT)
 
     def _announce(self, sink: Sink) -> None:
         begin = sink.announce(self.name) | self._flags | BEGIN
-        self._begin, self._end, self._sink = begin, begin | END, sink
+        self._begin, self._end = begin << CODE_SHIFT, (begin | END) << CODE_SHIFT
+        self._sink = sink
 
 
 class _SynchronisedRegion(Region):

@@ -3,6 +3,7 @@
 import mmap
 import os
 from _thread import RLock, _local, get_native_id
+from collections.abc import Iterator
 from time import monotonic_ns
 
 from wattline.regions.protocol import (
@@ -26,27 +27,20 @@ class _Thread(_local):
 
 
 class Sink:
-    """Marks go into a mapped file, so they cost no system call and survive a crash."""
+    """Marks go into a mapped file, so they cost no system call and survive a crash.
 
-    __slots__ = (
-        "_failed",
-        "_files",
-        "_lock",
-        "_memory",
-        "_names",
-        "_stem",
-        "folder",
-        "thread",
-        "write",
-    )
+    `file` holds its free slots, and its records' two halves as arrays. Storing into those is
+    the fastest way that Python has, and no thread switch falls between taking and filling a slot.
+    """
+
+    __slots__ = ("_failed", "_files", "_lock", "_names", "_stem", "file", "folder", "thread")
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.thread = _Thread()
-        self.write = self.write_slowly  # then, the mapping's own method: ValueError when full
+        self.file = _columns(bytearray(RECORD.size), slots=0)
         self._stem = f"{folder}/{monotonic_ns()}-{os.getpid()}"
         self._lock = RLock()
-        self._memory: mmap.mmap | None = None
         self._files = self._names = 0
         self._failed = False
 
@@ -58,19 +52,17 @@ class Sink:
         append(self._stem + NAMES_SUFFIX, name_entry(number, name))
         return number << NUMBER_SHIFT
 
-    def mark(self, code: int) -> None:
-        self.write_slowly(RECORD.pack(monotonic_ns(), self.thread.id, code))
-
-    def write_slowly(self, record: bytes, /) -> int:
+    def mark(self, shifted_code: int) -> None:
+        word = self.thread.id | shifted_code
         with self._lock:
             while not self._failed:
-                try:
-                    if self._memory is not None:
-                        return self._memory.write(record)
-                except ValueError:
-                    pass
+                now = monotonic_ns()
+                slots, times, words = self.file
+                for slot in slots:
+                    words[slot] = word
+                    times[slot] = now
+                    return
                 self._next_file()
-        return 0
 
     def _next_file(self) -> None:
         size = min(_FIRST_BYTES << 2 * min(self._files, 8), _MOST_BYTES)
@@ -78,14 +70,20 @@ class Sink:
             with open(f"{self._stem}.{self._files}{MARKS_SUFFIX}", "x+b") as file:
                 # Reserved now, since a mapped page that finds the disk full would kill us.
                 os.posix_fallocate(file.fileno(), 0, size)
-                self._memory = mmap.mmap(file.fileno(), size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+                memory = mmap.mmap(file.fileno(), size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
         except OSError:
             self._failed = True
-            self.write = len
             append(f"{self.folder}/{LOST_FILE}", b"")
         else:
             self._files += 1
-            self.write = self._memory.write
+            self.file = _columns(memory, size // RECORD.size)
+
+
+def _columns(
+    memory: mmap.mmap | bytearray, slots: int
+) -> tuple[Iterator[int], memoryview, memoryview]:
+    halves = memoryview(memory).cast("Q")
+    return iter(range(slots)), halves[::2], halves[1::2]
 
 
 def name_entry(number: int, name: str) -> bytes:

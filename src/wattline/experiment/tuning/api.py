@@ -74,6 +74,10 @@ def tune(
         return tuning
     if energy_column or ignore:
         raise WattlineError("columns can be chosen or ignored only in a replay")
+    if options.same_output and not default:
+        raise WattlineError(
+            "--same-output needs --default, whose output is taken for the right one"
+        )
     parameters = parse_parameters(params or {})
     job = Job(
         [command or [], *alongside],

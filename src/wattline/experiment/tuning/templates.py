@@ -16,7 +16,9 @@ _PLACEHOLDER = re.compile(
 )
 _SHELLS = {"sh", "ash", "bash", "dash", "ksh", "zsh"}
 _COMMAND_OPTION = re.compile(r"-[a-z]*c[a-z]*")
-_QUOTING = re.compile(r"""\\.|\$\(|['"()]""", re.DOTALL)
+_QUOTING = re.compile(r"""\\.|\$\(|<<<|<<|['"()\n]|(?<![^\s;&|(])#""", re.DOTALL)
+_HERE_WORD = re.compile(r"""-?[ \t]*(['"\\]?)([A-Za-z_]\w*)['"]?""")
+_AS_IT_IS = "<<'"  # in a comment, or a here-document that expands nothing
 
 
 def placeholders(lines: Iterable[Line | None]) -> list[str]:
@@ -74,7 +76,9 @@ def _fill_script(script: str, params: Params, split: Collection[str]) -> str:
     variables: list[str] = []
 
     def word(value: str, quote: str, would_join: bool = False) -> str:
-        if shlex.quote(value) == value and not would_join:
+        if quote == _AS_IT_IS and "\n" in value:
+            raise WattlineError("a value with a line break cannot stand in a quoted here-document")
+        if quote == _AS_IT_IS or (shlex.quote(value) == value and not would_join):
             return value
         name = f"_wattline_{len(variables)}"
         variables.append(f"{name}={shlex.quote(value)}; ")
@@ -85,6 +89,12 @@ def _fill_script(script: str, params: Params, split: Collection[str]) -> str:
             return match["literal"]
         before, value = script[: match.start()], params[match["name"]]
         quote = _open_quote(before)
+        if quote == _AS_IT_IS and re.search(
+            rf"<<-?[ \t]*['\"\\]{re.escape(value.strip())}\b", before
+        ):
+            raise WattlineError(
+                f"the value {value!r} would end the here-document that it stands in"
+            )
         stands_alone = not quote and not before[-1:].strip()
         if stands_alone and (match["split"] or match["name"] in split):
             return " ".join(word(one, quote) for one in value.split())
@@ -99,10 +109,24 @@ def _fill_script(script: str, params: Params, split: Collection[str]) -> str:
 def _open_quote(script: str) -> str:
     """The quote that is open at the end of the text, or none."""
     nesting = [""]
+    documents: list[re.Match[str]] = []  # announced on this line, and beginning on the next
     at = 0
     while match := _QUOTING.search(script, at):
         token, at = match[0], match.end()
-        if token == "'" and not nesting[-1]:
+        if token == "#" and not nesting[-1]:
+            if (at := script.find("\n", at)) < 0:
+                return _AS_IT_IS
+        elif token == "<<" and not nesting[-1] and (word := _HERE_WORD.match(script, at)):
+            documents.append(word)
+            at = word.end()
+        elif token == "\n" and not nesting[-1]:
+            while documents:
+                word = documents.pop(0)
+                end = re.compile(rf"^\t*{word[2]}\n", re.MULTILINE).search(script, at)
+                if end is None:
+                    return _AS_IT_IS if word[1] else '"'
+                at = end.end()
+        elif token == "'" and not nesting[-1]:
             at = script.find("'", at) + 1
             if not at:
                 return "'"

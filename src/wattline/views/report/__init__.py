@@ -8,6 +8,7 @@ from wattline.core.errors import WattlineError
 from wattline.core.profile import Profile
 from wattline.core.recording import Recording
 from wattline.core.units import duration, quantity
+from wattline.experiment.figures import with_one_idle
 from wattline.views.report.code import Code
 from wattline.views.report.comparison import comparison
 from wattline.views.report.page import Section, write_page
@@ -36,7 +37,7 @@ def report(
     With `source=False` the page holds none of the program's text.
     """
     given = [profile_or_path] if baseline is None else [baseline, profile_or_path]
-    profiles = [_opened(one, output) for one in given]
+    profiles = with_one_idle([_opened(one, output) for one in given])
     codes: list[Code] = []
     runs: list[dict[str, Any]] = []
     for profile in profiles:

@@ -10,14 +10,20 @@ const MOST_PHASES = 8;
 
 /** The figures for the selection, or for the whole run, and fields to type a range into. @param {Run} run */
 export function rangeSummary(run) {
-  const change = () => run.select(fields[0].valueAsNumber || 0, fields[1].valueAsNumber || 0);
-  const fields = ["From", "To"].map((name) =>
+  /** An end typed beyond the other pushes that one out of the way. @param {number} edited */
+  function change(edited) {
+    const ends = fields.map((field) => field.valueAsNumber || 0);
+    if (ends[0] >= ends[1]) ends[1 - edited] = edited ? 0 : run.data.summary.duration_s;
+    run.select(ends[0], ends[1]);
+  }
+  /** @type {HTMLInputElement[]} */
+  const fields = ["From", "To"].map((name, index) =>
     el("input", {
       type: "number",
       step: "any",
       min: 0,
       "aria-label": `${name}, in seconds`,
-      change,
+      change: () => change(index),
     }),
   );
   const [title, remark, body] = [el("h3"), el("span", { class: "hint" }), el("div")];
@@ -55,7 +61,7 @@ export function rangeSummary(run) {
       .filter((row) => phases.has(row.region))
       .sort((a, b) => b.energy_j - a.energy_j);
     const phaseItems = shares.slice(0, MOST_PHASES).map(({ name, region, energy_j }) => {
-      const share = energy_j / split.energy_j;
+      const share = Math.min(energy_j / split.energy_j, 1);
       return el(
         "li",
         { title: joules(energy_j) },
