@@ -261,3 +261,14 @@ def test_time_stolen_by_a_hypervisor_is_not_cpu_time():
     used = {"busy_s": 0.75 * times, "program_cpu_s": 0.75 * times, "stolen_s": 0.25 * times}
     script.add(schema.USAGE, time=times, idle_s=3.25 * times, **used)
     assert script.profile().cpu_s == pytest.approx(1.5, abs=0.02)
+
+
+def test_a_few_late_readings_do_not_hide_a_difference():
+    script, truth = bursts([5, 15, 30], 0.02)
+    (node,) = (recording := script.recording()).nodes
+    values = node.table(schema.READINGS)["value"]
+    for start in (200, 500, 800):
+        values[start : start + 25] = values[start] + np.arange(25)
+    profile = attribute(recording)
+    assert profile.summary()["attribution"] == "regression"
+    assert misplaced(profile, truth) < 0.05

@@ -52,7 +52,9 @@ def fit_weights(
     plain = Weights(np.ones(len(kind)))
     seconds = np.diff(edges)
     usual_s = quantile(seconds, 0.5)
-    rows = np.flatnonzero(usable & (seconds > usual_s / 2))
+    stalled = seconds > 3 * usual_s
+    stalled[1:] |= stalled[:-1].copy()  # the interval after a stall often holds its energy
+    rows = np.flatnonzero(usable & ~stalled & (seconds > usual_s / 2))
     if len(rows) < _LEAST_INTERVALS or not len(kind) or joules[rows].sum() <= 0:
         return plain
 
@@ -73,12 +75,13 @@ def fit_weights(
         return np.asarray(np.column_stack([*columns, others_s[rows]]) / usual_s)
 
     watts = joules / usual_s
-    few, others_s = _thinned(rows, _LAG_INTERVALS), others(edges)
+    rows, others_s = _thinned(rows, _FIT_INTERVALS), others(edges)
+    rows = rows[~_glitches(design(rows, 0.0, others_s), watts[rows])]
+    few = _thinned(rows, _LAG_INTERVALS)
     lags = _LAG_STEPS * usual_s
     errors = np.array([_fit_error(design(few, lag, others_s), watts[few]) for lag in lags])
     lag_s = float(lags[_earliest_good(errors)])
 
-    rows = _thinned(rows, _FIT_INTERVALS)
     x, y = design(rows, lag_s, others(edges - lag_s)), watts[rows]
     pooled = np.column_stack((x[:, :-1].sum(axis=1), x[:, -1]))
     by_kind, by_owner = _Fit(x, y), _Fit(pooled, y)
@@ -104,6 +107,14 @@ def _thinned(rows: Ints, most: int) -> Ints:
     """Whole blocks, from all over the run."""
     block = np.arange(len(rows)) // _BLOCK
     return rows[block * 0.6180339887 % 1 < most / len(rows)]
+
+
+def _glitches(x: Floats, y: Floats) -> Flags:
+    """Readings that no fit explains, as when a counter is late. A few would drown all the rest."""
+    gram = x.T @ x
+    watts, mean = _solve(gram, x.T @ y, _penalty(gram, len(y), _SHRINKAGES[0]))
+    error = np.minimum(abs(y - x @ watts), abs(y - mean * x.sum(axis=1)))
+    return np.asarray(error > max(3 * quantile(error, 0.95), 0.5 * y.mean()))
 
 
 def _earliest_good(errors: Floats) -> int:
