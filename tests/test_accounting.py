@@ -272,3 +272,9 @@ def test_a_few_late_readings_do_not_hide_a_difference():
     profile = attribute(recording)
     assert profile.summary()["attribution"] == "regression"
     assert misplaced(profile, truth) < 0.05
+
+
+def test_a_ripple_of_cheap_tasks_does_not_hand_a_steady_neighbour_to_the_program():
+    script, truth = bursts([5, 15, 30], 0.02, others_w=17)
+    script.others_cpu_s = lambda time: 1.1 * time + 0.05 * np.sin(2 * time)
+    assert script.profile().active_j == pytest.approx(truth.sum(), rel=0.06)

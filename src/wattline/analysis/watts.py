@@ -23,7 +23,9 @@ _BLOCK = 10  # neighbouring intervals share their errors, so they are held out t
 _SHRINKAGES = (0.002, 0.01, 0.05, 0.25)
 # Other processes' load is known to about 0.02 CPUs. Ten times that variance keeps the noise from
 # passing for evidence that they draw nothing.
-_OTHERS_SHRINKAGE = 0.004
+_OTHERS_NOISE = 0.004
+# They are also a mixture: what a ripple of small tasks draws says little of a steady neighbour.
+_OTHERS_SHRINKAGE = 0.1
 _LEAST_GAIN, _LEAST_T = 0.03, 2.5
 _LEAST_DIFFERENCE = 0.02
 _LAG_STEPS = np.arange(0, 16) / 5  # in intervals
@@ -128,7 +130,7 @@ def _earliest_good(errors: Floats) -> int:
 def _penalty(gram: Floats, count: int, shrinkage: float) -> Floats:
     """Pulls every figure toward the mean, as a few intervals' worth of evidence would."""
     penalty: Floats = shrinkage * np.diag(gram) + 0.5
-    penalty[-1] += _OTHERS_SHRINKAGE * count
+    penalty[-1] += _OTHERS_NOISE * count + _OTHERS_SHRINKAGE * gram[-1, -1]
     return penalty
 
 
