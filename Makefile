@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 # Many tests time real processes, so on a shared machine a failure gets another try.
 test: .venv/ready
-	$(BIN)/python -m pytest --numprocesses 2 --reruns 2 $(TESTS)
+	$(BIN)/python -m pytest --numprocesses 3 --reruns 2 $(TESTS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .
