@@ -7,11 +7,16 @@ import shutil
 import subprocess
 import time
 
+import numpy as np
 import pytest
 from support.commands import PYTHON, assert_refused, codes, measured, wait_for, wattline
 from support.simulation import SimulatedMachine, add_zone
+from support.synthetic import Script
 
+from wattline.analysis.load import Load
+from wattline.analysis.tasks import Tasks
 from wattline.core.schema import PAUSES
+from wattline.record.calibrate import _idle_figures
 from wattline.record.journal import Journal
 from wattline.record.poller import Poller
 from wattline.sensors.rapl import find_rapl
@@ -153,3 +158,12 @@ def test_a_damaged_calibration_is_named_and_not_used(machine):
     with open(f"{folder}/idle-{os.uname().nodename}.json", "w") as file:
         file.write("{")
     assert "calibration_unreadable" in codes(measured("run", "true"))
+
+
+def test_calibration_leaves_out_a_burst_of_other_work():
+    script = Script(3)
+    script.others_cpu_s = lambda time: np.clip(time - 1, 0, 0.4)
+    script.counter(lambda time: 10 * time + 30 * script.others_cpu_s(time))
+    (node,) = script.recording().nodes
+    idle_w, _ = _idle_figures(node, Load(node, Tasks(node)))
+    assert idle_w == pytest.approx({"package-0": 10}, rel=0.01)

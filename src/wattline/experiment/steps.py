@@ -15,6 +15,7 @@ from wattline.experiment.candidate import Candidate, Command, Line
 from wattline.experiment.processes import Guardian, new_mark, sweep
 from wattline.experiment.team import Team
 from wattline.experiment.trial_log import StepError
+from wattline.record.anonymous import anonymous_fd
 
 _STDERR_TAIL_BYTES = 1000
 
@@ -117,7 +118,7 @@ def scratch_file() -> IO[bytes]:
     try:
         return tempfile.TemporaryFile()
     except OSError:
-        return open(os.memfd_create("wattline"), "r+b")
+        return open(anonymous_fd(), "r+b")
 
 
 def output_digest(output: IO[bytes]) -> str:

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 
 from wattline.core.errors import WattlineError
+from wattline.record.anonymous import anonymous_fd
 from wattline.regions.protocol import MARKS_SUFFIX, NAMES_SUFFIX
 
 # Isolated, so it runs no start-up file; our import path comes after the standard library, so no
@@ -25,7 +26,7 @@ class Helper:
     def __init__(self, rate_hz: float, meanwhile: Callable[[], object]) -> None:
         self._fds: list[int] = []
         try:
-            self._recording = self._own(os.memfd_create("wattline"))
+            self._recording = self._own(anonymous_fd())
             self._answers, sink = map(self._own, os.pipe())
             starter = _spawn(rate_hz, self._recording, sink)
         except OSError as error:
@@ -93,7 +94,7 @@ def _spawn(rate_hz: float, recording: int, answers: int) -> int:
             (os.POSIX_SPAWN_DUP2, recording, 3),
             (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
         ],
-        setsid=True,  # Ctrl-C is for the program
+        setpgroup=0,  # Ctrl-C is for the program
         setsigmask=(),
     )
 

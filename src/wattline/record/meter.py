@@ -24,6 +24,7 @@ def main(pid: int, rate_hz: float) -> None:
     # Not the program's child, which it might wait for, and holding none of its pipes open.
     if os.fork():
         os._exit(0)
+    os.setsid()
     for fd in procfs.inherited_fds():
         if fd > _RECORDING_FD:
             os.close(fd)

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 
 from wattline.core.files import cannot_write, create_beside, writable_target
+from wattline.record.anonymous import anonymous_fd
 
 
 class Output:
@@ -93,4 +94,4 @@ def _nameless_file() -> int:
     try:
         return os.open(os.environ.get("TMPDIR") or "/tmp", os.O_TMPFILE | os.O_RDWR, 0o600)
     except OSError:
-        return os.memfd_create("wattline")
+        return anonymous_fd()

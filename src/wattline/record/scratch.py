@@ -62,7 +62,7 @@ class Scratch:
                 ["sh", "-c", _SWEEP, self._path],
                 {"PATH": os.defpath},
                 file_actions=actions,
-                setsid=True,
+                setpgroup=0,
             )
         os.close(source)
 

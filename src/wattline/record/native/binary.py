@@ -12,6 +12,7 @@ from elftools.common.utils import struct_parse
 from elftools.elf.elffile import ELFFile
 
 from wattline.record import procfs
+from wattline.record.anonymous import anonymous_fd
 from wattline.record.native.cfi import FrameTable
 
 # What reading a damaged or unusual binary can raise.
@@ -169,7 +170,7 @@ def _vdso() -> Binary | None:
     """The kernel maps the same image into every process, so ours will do."""
     with suppress(*MALFORMED), open("/proc/self/mem", "rb", buffering=0) as memory:
         (ours,) = (one for one in procfs.code_mappings(os.getpid()) if one.path == "[vdso]")
-        file = open(os.memfd_create("vdso"), "r+b")  # noqa: SIM115
+        file = open(anonymous_fd(), "r+b")  # noqa: SIM115
         file.write(os.pread(memory.fileno(), ours.end - ours.start, ours.start))
         file.flush()
         return Binary(file, "[vdso]")

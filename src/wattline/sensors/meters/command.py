@@ -78,7 +78,7 @@ class CommandMeter:
                 ["sh", "-c", _SUPERVISOR, METER_NAME, self._command, pause, self._folder],
                 without_secrets(os.environ) | {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat"},
                 file_actions=[(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in enumerate(streams)],
-                setsid=True,  # Ctrl-C is for the measured program
+                setpgroup=0,  # Ctrl-C is for the measured program
                 setsigmask=(),
                 setsigdef=(signal.SIGPIPE, signal.SIGTERM, signal.SIGCHLD),
             )
