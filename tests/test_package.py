@@ -18,7 +18,7 @@ ELSEWHERE = """
 import os, sys, numpy
 sys.platform = "darwin"
 for name in ("fcntl", "resource", "symbolic", "elftools", "pynvml"): sys.modules[name] = None
-for name in ("sysconf", "uname", "pread", "memfd_create"): delattr(os, name)
+for name in ("sysconf", "uname", "pread", "memfd_create"): vars(os).pop(name, None)
 from wattline.cli.main import main
 main()
 """

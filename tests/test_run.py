@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -101,6 +102,16 @@ def test_a_signal_arrives_once(number, send):
     assert not session_members(recorder.pid)
 
 
+def test_two_signals_to_the_group_at_once_arrive_once_each():
+    code = COUNTS_SIGNALS.replace("print(", "signal.signal(1, signal.SIG_IGN); print(", 1)
+    command = ("run", "-q", "--", PYTHON, "-c", code, int(signal.SIGTERM))
+    with start(*command, stdout=subprocess.PIPE, start_new_session=True) as recorder:
+        recorder.stdout.readline()
+        for number in (signal.SIGHUP, signal.SIGTERM):
+            os.killpg(recorder.pid, number)
+        assert recorder.stdout.read() == "got 1\n"
+
+
 class Terminal:
     """An interactive shell on a pseudo-terminal."""
 
@@ -113,7 +124,8 @@ class Terminal:
 
     def __exit__(self, *error):
         for pid in session_members(self.shell.pid):
-            os.kill(pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
         self.shell.wait()
         os.close(self.fd)
 

@@ -10,7 +10,7 @@ from wattline.analysis.domains import Channel, Channels, never_falling
 from wattline.analysis.gpu import share_gpu
 from wattline.analysis.idle import Idle, cpu_idle, estimate_idle
 from wattline.analysis.load import Load, usage_timelines
-from wattline.analysis.notes import attribution_caveats
+from wattline.analysis.notes import attribution_caveats, unsampled_caveats
 from wattline.analysis.regions import Spans
 from wattline.analysis.segments import Segments, label
 from wattline.analysis.sharing import mean_over, share_out
@@ -109,6 +109,7 @@ class _Node:
             self._caveats.append(Caveat("paused", message))
         domains = [self._result(channel, steps) for channel in self._channels.all]
         inseparable = [kind_names[kind] for kind in weights.inseparable if kind < len(kind_names)]
+        self._caveats += unsampled_caveats(node, costs)
         self._caveats += attribution_caveats(
             node, domains, regions, weights, inseparable, self._share
         )

@@ -4,16 +4,28 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from wattline.analysis.stacks import UNSAMPLED_STACK
 from wattline.analysis.watts import Weights
 from wattline.core.arrays import sums
 from wattline.core.caveat import Caveat, listed
 from wattline.core.recording import NodeRecording
-from wattline.core.results import DomainResult, RegionCosts
-from wattline.core.schema import USAGE
+from wattline.core.results import Costs, DomainResult, RegionCosts
+from wattline.core.schema import SAMPLES, USAGE
 from wattline.core.units import duration
 
 _LEAST_REGION_S = 0.02
+_MOST_UNSAMPLED = 0.25
 _BUSY_CPUS, _LEAST_BUSY_S = 0.5, 0.2
+
+
+def unsampled_caveats(node: NodeRecording, costs: Costs) -> Iterator[Caveat]:
+    unsampled_s, cpu_s = costs.cpu_s[costs.stack == UNSAMPLED_STACK].sum(), costs.cpu_s.sum()
+    if len(node.table(SAMPLES)) and unsampled_s > max(_MOST_UNSAMPLED * cpu_s, _LEAST_BUSY_S):
+        yield Caveat(
+            "unsampled",
+            f"{unsampled_s / cpu_s:.0%} of CPU time has no stack, as when each thread or process "
+            "runs for less than the time between two samples.",
+        )
 
 
 def attribution_caveats(

@@ -35,9 +35,10 @@ class _Witness:
             )
         os.close(source)
 
-    def saw(self, number: int) -> bool:
+    def seen(self) -> int:
+        """A bit for each signal, from the lowest."""
         pending = procfs.status(self.pid, "ShdPnd") if self.pid else None
-        return bool(int(pending or "0", 16) >> (number - 1) & 1)
+        return int(pending or "0", 16)
 
     def close(self) -> None:
         os.close(self._lifeline)
@@ -62,6 +63,7 @@ class SignalRelay:
         self._launched = threading.Event()
         self._stop_asked = False
         self._ended_at = 0.0
+        self._sent_to_group = 0
         # Started now, so that it and later witnesses do not inherit the program's perf events.
         threading.Thread(target=self._relay, name="wattline-signals", daemon=True).start()
 
@@ -93,8 +95,7 @@ class SignalRelay:
         while True:
             info = signal.sigwaitinfo(_RELAYED)
             number = info.si_signo
-            if info.si_code != _FROM_TERMINAL:
-                time.sleep(0.005)  # the kernel signals a group's members one after the other
+            time.sleep(0.005)  # the kernel signals a group's members one after the other
             with self._lock:
                 if self._program is None:
                     # One that comes as the program ends is likely the one that ended it.
@@ -108,11 +109,14 @@ class SignalRelay:
                 self.follow_stop()
 
     def _pass_on(self, program: int, number: int, from_terminal: bool) -> None:
-        to_group = self._witness.saw(number) if self._witness.pid else from_terminal
-        if to_group:
-            self._witness.close()
-            self._witness = _Witness()
+        if self._witness.seen():  # only a new witness forgets, so keep what the old one knew
+            old, self._witness = self._witness, _Witness()
             self._helpers.add(self._witness.pid)
+            self._sent_to_group |= old.seen()
+            old.close()
+        bit = 1 << (number - 1)
+        to_group = self._sent_to_group & bit if self._witness.pid else from_terminal
+        self._sent_to_group &= ~bit
         with suppress(ProcessLookupError, PermissionError):
             if not to_group or os.getpgid(program) != os.getpgrp():  # it may have left the group
                 os.kill(program, number)
