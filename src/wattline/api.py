@@ -19,10 +19,9 @@ DEFAULT_CALIBRATION_S = 3.0
 
 def load(path: Path) -> "Profile":
     """Opens a recording, and works out where its energy went."""
-    from wattline.analysis.attribution import attribute
-    from wattline.core.recording import Recording
+    from wattline.analysis.attribution import profile_of
 
-    return attribute(Recording.open(path))
+    return profile_of(path)
 
 
 def run(

@@ -22,7 +22,7 @@ _MOST_PIECES = 2000
 
 
 def log_profile(node: NodeRecording) -> NodeProfile:
-    caveats = [Caveat(str(code), str(text)) for code, text in node.lists["caveats"]]
+    caveats = node.caveats
     channels = Channels(node, None, caveats)
     counted = [one for one in channels.counted if one.series.total_seen_s]
     edges = max((one.series.times for one in counted), key=len)
@@ -94,7 +94,7 @@ def _result(
         domain.origin,
         channel.method,
         domain.inside,
-        any(channel is one for one in channels.counted),
+        channels.is_counted(channel),
         split,
         *series,
         idle,

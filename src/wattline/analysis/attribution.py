@@ -1,5 +1,6 @@
 """Makes a profile from a recording. docs/accounting.md gives the rules."""
 
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,11 @@ def attribute(recording: Recording) -> Profile:
         return Profile(nodes, recording)
 
 
+def profile_of(given: Profile | str | os.PathLike[str]) -> Profile:
+    """A profile as it is, or that of the recording at a path."""
+    return given if isinstance(given, Profile) else attribute(Recording.open(given))
+
+
 def _unpaused(start: Floats, end: Floats, pauses: Floats) -> Floats:
     paused = Cumulative(pauses[:, 0], pauses[:, 1], pauses[:, 1] - pauses[:, 0])
     return np.clip(1 - ratio(paused.at(end) - paused.at(start), end - start), 0, 1)
@@ -56,7 +62,7 @@ class _AboveIdle(NamedTuple):
 class _Node:
     def __init__(self, node: NodeRecording) -> None:
         self._node = node
-        self._caveats = [Caveat(str(code), str(text)) for code, text in node.lists["caveats"]]
+        self._caveats = node.caveats
         self._tasks = Tasks(node)
         self._load = Load(node, self._tasks)
         self._channels = Channels(node, self._load, self._caveats)
@@ -104,7 +110,7 @@ class _Node:
         if len(pauses):
             part = _unpaused(regions.start, regions.end, pauses)
             regions = regions._replace(duration_s=regions.duration_s * part)
-            paused_s = np.ptp(np.clip(pauses, 0, node.duration_s), axis=1).sum()
+            paused_s = self._channels.paused_s
             message = f"Recording was paused for {duration(paused_s)}; that energy is left out."
             self._caveats.append(Caveat("paused", message))
         domains = [self._result(channel, steps) for channel in self._channels.all]
@@ -278,7 +284,7 @@ class _Node:
             domain.origin,
             channel.method,
             domain.inside,
-            any(channel is one for one in self._channels.counted),
+            self._channels.is_counted(channel),
             split,
             *channel.series,
             running_total(mine[0]),

@@ -49,9 +49,8 @@ class Channels:
         self._load = load
         self._caveats = caveats
         self.asked_pauses = _pauses(node, PAUSE_ASKED)
-        self._expected_s = (
-            node.duration_s - np.ptp(np.clip(self.asked_pauses, 0, node.duration_s), axis=1).sum()
-        )
+        self.paused_s = np.ptp(np.clip(self.asked_pauses, 0, node.duration_s), axis=1).sum()
+        self._expected_s = node.duration_s - self.paused_s
         self.all = self._measured()
         self._aside = {one.domain.name for one in self.all if one.domain.shown_only}
         self._choose_system()
@@ -66,6 +65,9 @@ class Channels:
                 self._settle(name)
         self.counted = [one for one in self.all if one.domain.name in self._counted_names]
         self._note_limits()
+
+    def is_counted(self, channel: Channel) -> bool:
+        return any(channel is one for one in self.counted)
 
     def parts(self, channel: Channel) -> list[Channel]:
         """What a counted domain is attributed as: inner sensors shape an outer one's split."""
@@ -229,7 +231,7 @@ class Channels:
         self._caveats.extend(missing_caveats(node.facts))
         for channel in self.all:
             name, seen_s = channel.domain.name, channel.series.total_seen_s
-            counted = any(channel is one for one in self.counted)
+            counted = self.is_counted(channel)
             if not seen_s and (counted or channel.domain.inside == MODELLED.name):
                 message = (
                     f"{name} gave no usable reading, so its energy is unknown and not counted."

@@ -14,6 +14,15 @@ def cannot_write(path: str | os.PathLike[str], error: OSError) -> WattlineError:
     return WattlineError(f"cannot write {os.fspath(path)}: {error.strerror or error}")
 
 
+def is_same_file(first: str | os.PathLike[str], second: str | os.PathLike[str]) -> bool:
+    return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
+
+
+def refuse_to_overwrite(recording: str, output: str | os.PathLike[str]) -> None:
+    if is_same_file(recording, output):
+        raise WattlineError(f"cannot write {os.fspath(output)}: it is the recording itself")
+
+
 def writable_target(path: str | os.PathLike[str]) -> str:
     """The real file behind `path`, if it is one that may be replaced."""
     target = os.path.realpath(path)

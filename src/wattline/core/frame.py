@@ -23,3 +23,9 @@ class Frame(NamedTuple):
     @property
     def line_key(self) -> tuple[str, str | None, int | None]:
         return self.name, self.file or self.module, self.line
+
+
+def first_line_of(frames: list[Frame]) -> int | None:
+    """Of one function. An inlined one has no entry point, so its first sampled line stands in."""
+    entries = [frame.first_line for frame in frames if frame.first_line]
+    return min(entries or [frame.line for frame in frames if frame.line], default=None)

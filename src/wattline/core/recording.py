@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from wattline.core.arrays import Floats, Rows
+from wattline.core.caveat import Caveat
 from wattline.core.container import Chunk, ChunkWriter, read_chunks
 from wattline.core.curve import PowerCurve
 from wattline.core.domain import Domain
@@ -70,6 +71,11 @@ class NodeRecording:
     @property
     def domains(self) -> list[Domain]:
         return [Domain(**fields) for fields in self.lists["domains"]]
+
+    @property
+    def caveats(self) -> list[Caveat]:
+        """Those that the recorder noted, as a new list."""
+        return [Caveat(str(code), str(text)) for code, text in self.lists["caveats"]]
 
     @property
     def machine(self) -> Machine:

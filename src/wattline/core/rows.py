@@ -7,7 +7,7 @@ import numpy as np
 
 from wattline.core.arrays import Floats, Ints, sums
 from wattline.core.errors import WattlineError
-from wattline.core.frame import Frame
+from wattline.core.frame import Frame, first_line_of
 from wattline.core.kinds import KINDS
 from wattline.core.results import NodeProfile
 
@@ -155,10 +155,7 @@ def _code_rows(
 
 def _functions(node: NodeProfile) -> _Keyed:
     for key, frames, row in _code_rows(node, lambda frame: frame.function_key):
-        # An inlined function has no entry point, so its first sampled line stands in.
-        first_lines = [frame.first_line for frame in frames if frame.first_line]
-        lines = first_lines or [frame.line for frame in frames if frame.line]
-        yield key, row | {"line": min(lines, default=None)}
+        yield key, row | {"line": first_line_of(frames)}
 
 
 def _lines(node: NodeProfile) -> _Keyed:

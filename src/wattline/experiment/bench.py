@@ -1,7 +1,6 @@
 """Takes one candidate through its steps, and records the run between them."""
 
 import os
-import sys
 from contextlib import ExitStack, suppress
 from typing import IO, TYPE_CHECKING
 
@@ -13,7 +12,7 @@ from wattline.experiment.figures import Idle, attribute_with, idle_of
 from wattline.experiment.steps import Steps, output_digest, scratch_file
 from wattline.experiment.trial_log import StepError
 from wattline.models.calibration import calibration_path
-from wattline.record.program import Launch
+from wattline.record.program import Launch, sleeper
 from wattline.record.recorder import Recorder
 from wattline.record.settings import Settings
 from wattline.sensors.discovery import discover
@@ -65,8 +64,7 @@ class Bench:
         return self._idle_in_pause(_IDLE_PAUSE_S)
 
     def _idle_in_pause(self, seconds: float) -> Idle | None:
-        sleep = Launch([sys.executable, "-I", "-S", "-c", f"import time; time.sleep({seconds})"])
-        return idle_of(attribute_with(self._record(sleep, stacks=False)[0], None))
+        return idle_of(attribute_with(self._record(sleeper(seconds), stacks=False)[0], None))
 
     def _record(self, launch: Launch, *, stacks: bool) -> tuple[Recording, int]:
         outcome = Recorder(Settings(stacks=stacks, source=False), self._sensors).record(launch)

@@ -8,10 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from wattline.analysis.attribution import attribute
+from wattline.analysis.attribution import profile_of
 from wattline.core.errors import WattlineError
 from wattline.core.profile import Profile
-from wattline.core.recording import Recording
 from wattline.experiment.changes import FunctionCosts, function_costs
 from wattline.experiment.figures import Basis, Idle, basis_of, figures_of, idle_of, is_whole
 from wattline.experiment.trial_log import Trial, check_version, is_log, parse_log
@@ -110,9 +109,7 @@ def read_saved(path: str, sitting: int) -> list[Sample]:
 
 
 def from_recordings(given: Sequence[Profile | str | os.PathLike[str]], name: str) -> Sample:
-    profiles = [
-        one if isinstance(one, Profile) else attribute(Recording.open(one)) for one in given
-    ]
+    profiles = [profile_of(one) for one in given]
     profiles.sort(key=lambda one: one.recording.nodes[0].facts.get("start_unix_s") or 0)
     sample = Sample(name, name)
     sample.take(profiles, None)

@@ -10,6 +10,7 @@ from wattline.analysis.attribution import attribute
 from wattline.core.caveat import listed
 from wattline.core.container import Chunk
 from wattline.core.errors import WattlineError
+from wattline.core.files import is_same_file
 from wattline.core.machine import Machine
 from wattline.core.profile import Profile
 from wattline.core.recording import NodeRecording, Recording
@@ -43,7 +44,11 @@ def import_log(
     settings = Options(**options)
     time_zone(settings.timezone)
     for what, path in (("the log", log), ("the idle log", idle), ("the recording", into)):
-        if output is not None and isinstance(path, str | os.PathLike) and _is_same(output, path):
+        if (
+            output is not None
+            and isinstance(path, str | os.PathLike)
+            and is_same_file(output, path)
+        ):
             raise WattlineError(f"{os.fspath(output)} is {what} being read: give -o a new name")
     if into is None and (at or node or settings.align != "auto"):
         raise WattlineError("--at, --align and --node need a recording to align with: pass --into")
@@ -58,10 +63,6 @@ def import_log(
     if output is not None:
         profile.save(output)
     return profile
-
-
-def _is_same(first: Path, second: Path) -> bool:
-    return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
 
 
 def _chosen_node(recording: Recording, name: str | None) -> NodeRecording:

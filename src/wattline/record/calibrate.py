@@ -1,7 +1,6 @@
 """Learns each sensor's idle power."""
 
 import math
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -16,7 +15,7 @@ from wattline.analysis.tasks import Tasks
 from wattline.core.errors import WattlineError
 from wattline.core.recording import NodeRecording, Recording
 from wattline.models.calibration import Calibration, quiet_cpus, save_calibration
-from wattline.record.program import Launch
+from wattline.record.program import sleeper
 from wattline.record.recorder import Recorder
 from wattline.record.settings import Settings
 from wattline.sensors.discovery import discover
@@ -30,9 +29,7 @@ def calibrate_idle(seconds: float, meters: Sequence[str] = ()) -> dict[str, Any]
     with closing(discover(meters=meters)) as found:
         if not found.sensors:
             return _skipped("there is no readable sensor; the model has its own idle power")
-        # Recording a program that does nothing makes the figure include our own polling.
-        sleep = Launch([sys.executable, "-I", "-S", "-c", f"import time; time.sleep({seconds})"])
-        outcome = Recorder(Settings(), found).record(sleep)
+        outcome = Recorder(Settings(), found).record(sleeper(seconds))
     (node,) = Recording(outcome.chunks).nodes
     load = Load(node, Tasks(node))
     idle_w, background_cpus = _idle_figures(node, load)

@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -112,6 +113,11 @@ class Launch:
                     with suppress(ChildProcessError):
                         self._collect(child.si_pid)
         ended.ring()
+
+
+def sleeper(seconds: float) -> Launch:
+    """A program that does nothing. Recording it gives idle power with our own polling included."""
+    return Launch([sys.executable, "-I", "-S", "-c", f"import time; time.sleep({seconds})"])
 
 
 class Doorbell:

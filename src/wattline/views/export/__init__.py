@@ -3,15 +3,13 @@
 import gzip
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
-from wattline.analysis.attribution import attribute
-from wattline.core.errors import WattlineError
-from wattline.core.files import replacing
+from wattline.analysis.attribution import profile_of
+from wattline.core.files import refuse_to_overwrite, replacing
 from wattline.core.profile import Profile
-from wattline.core.recording import Recording
 from wattline.views.export.columnar import to_data_frame
 from wattline.views.export.formats import Format, choose_format
 
@@ -37,9 +35,9 @@ def export(
     path = os.fspath(output) if isinstance(output, str | os.PathLike) else None
     chosen = choose_format(format, path)
     chosen.check_grouping(by)
-    profile = _profile(profile_or_path)
+    profile = profile_of(profile_or_path)
     if path is not None:
-        _protect_recording(profile, path)
+        refuse_to_overwrite(profile.recording.name, path)
     write = import_module(f"{__name__}.{chosen.module}").write
     with _opened(output, chosen) as file, profile.recording.checked():
         write(profile, file, **({"by": by} if chosen.groupings else {}))
@@ -49,21 +47,9 @@ def export(
 def data_frame(profile_or_path: Profile | Path, by: str | None = None) -> "pandas.DataFrame":
     """The table that `export` writes as parquet. Its `attrs` hold the profile's summary."""
     choose_format("parquet", None).check_grouping(by)
-    profile = _profile(profile_or_path)
+    profile = profile_of(profile_or_path)
     with profile.recording.checked():
         return to_data_frame(profile, by)
-
-
-def _profile(profile_or_path: Profile | Path) -> Profile:
-    if isinstance(profile_or_path, Profile):
-        return profile_or_path
-    return attribute(Recording.open(profile_or_path))
-
-
-def _protect_recording(profile: Profile, path: str) -> None:
-    with suppress(OSError):
-        if os.path.samefile(profile.recording.name, path):
-            raise WattlineError(f"cannot write {path}: it is the recording itself")
 
 
 @contextmanager

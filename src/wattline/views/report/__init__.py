@@ -3,10 +3,9 @@
 import os
 from typing import Any
 
-from wattline.analysis.attribution import attribute
-from wattline.core.errors import WattlineError
+from wattline.analysis.attribution import profile_of
+from wattline.core.files import refuse_to_overwrite
 from wattline.core.profile import Profile
-from wattline.core.recording import Recording
 from wattline.core.units import duration, quantity
 from wattline.experiment.figures import with_one_idle
 from wattline.views.report.code import Code
@@ -59,10 +58,8 @@ def report(
 
 
 def _opened(given: Profile | Path, output: Path) -> Profile:
-    profile = given if isinstance(given, Profile) else attribute(Recording.open(given))
-    paths = (profile.recording.name, output)
-    if all(map(os.path.exists, paths)) and os.path.samefile(*paths):
-        raise WattlineError(f"cannot write {os.fspath(output)}: it is the recording itself")
+    profile = profile_of(given)
+    refuse_to_overwrite(profile.recording.name, output)
     return profile
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from wattline.core.arrays import Ints
 from wattline.core.calltree import CallTree
-from wattline.core.frame import Frame
+from wattline.core.frame import Frame, first_line_of
 from wattline.core.results import NodeProfile
 
 
@@ -61,7 +61,7 @@ class Code:
         return {
             "files": list(files),
             "functions": [
-                (first.name, files[first.file], _first_line(group), first.module)
+                (first.name, files[first.file], first_line_of(group), first.module)
                 for first, group in zip(self.boxes.frames, members, strict=True)
             ],
             "line_function": np.array(
@@ -75,8 +75,3 @@ class Code:
             "boxes": {"parent": self.boxes.parent, "label": self.boxes.frame},
             "box_of_stack": self._box_of,
         }
-
-
-def _first_line(frames: list[Frame]) -> int | None:
-    entries = [frame.first_line for frame in frames if frame.first_line]
-    return min(entries or [frame.line for frame in frames if frame.line], default=None)
