@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import namedtuple
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -19,6 +20,7 @@ __all__ = ["PROGRAMS", "WATTLINE", "compile_c"]
 
 WATTLINE = str(Path(sys.executable).with_name("wattline"))
 _ISOLATED = "WATTLINE_BENCHMARK_ISOLATED"
+Case = namedtuple("Case", "name unit sizes prepare")  # see growth.py
 
 
 def peer(name, program="python"):
