@@ -5,7 +5,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -30,6 +30,14 @@ def print_json(result: dict[str, Any], stream: TextIO | None = None) -> None:
     print(json.dumps(result, allow_nan=False), file=stream, flush=True)
 
 
+def print_result(arguments: argparse.Namespace, result: Any, render: Callable[..., str]) -> None:
+    """With `--json`, the result or its `to_dict()`; otherwise `render(result, width=...)`."""
+    if arguments.json:
+        print_json(result if isinstance(result, dict) else result.to_dict())
+    else:
+        print(render(result, width=terminal_width(sys.stdout)), flush=True)
+
+
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object instead")
 
@@ -39,6 +47,13 @@ def not_negative(text: str) -> float:
         if 0 <= float(text) < math.inf:
             return float(text)
     raise argparse.ArgumentTypeError(f"{text!r} is not a number that is 0 or more")
+
+
+def whole_number(text: str) -> int:
+    with suppress(ValueError):
+        if int(text) >= 0:
+            return int(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number that is 0 or more")
 
 
 def seconds(text: str) -> float:
@@ -57,11 +72,17 @@ def seconds(text: str) -> float:
 def add_view_options(parser: argparse.ArgumentParser, kinds: Sequence[str] = KINDS) -> None:
     add = parser.add_argument
     add("--by", choices=kinds, metavar="KIND", help=f"one table, by {', '.join(kinds)}")
-    add("--top", type=not_negative, metavar="N", help="rows in each table; 0 for all")
+    add_top_option(parser)
     add("--intensity", type=not_negative, metavar="G", help="grams of CO2e per kWh")
     add("--price", type=not_negative, help="price of a kWh, in any currency")
     add_network_option(parser)
     add_json_option(parser)
+
+
+def add_top_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--top", type=whole_number, metavar="N", help="rows in each table; 0 for all"
+    )
 
 
 def add_network_option(parser: argparse.ArgumentParser) -> None:
@@ -130,6 +151,5 @@ def print_profile(given: "Profile | str", arguments: argparse.Namespace, stream:
         return
     from wattline.views.terminal import Look, render
 
-    top = None if arguments.top is None else int(arguments.top)
-    look = Look(arguments.by, top, width=terminal_width(stream), **rates)
+    look = Look(arguments.by, arguments.top, width=terminal_width(stream), **rates)
     print(render(profile, look), file=stream, flush=True)

@@ -4,22 +4,18 @@ from typing import Any
 
 from wattline.core.caveat import Caveat
 from wattline.core.units import duration, quantity
-from wattline.views.text import notes, printable, table
+from wattline.views.text import labelled, printable, row_limit, table, with_notes
 
 
-def render(found: dict[str, Any], by: str | None, top: int, width: int) -> str:
+def render(found: dict[str, Any], by: str | None, top: int | None, width: int) -> str:
     """`top` is the number of rows in each table; 0 for all."""
+    top = row_limit(None, top)
     power = f"{quantity(found['power_w'], 'W')} for each busy CPU, above idle, {found['origin']}"
     nearest = f"{quantity(found['expected_w'], 'W')}, {found['workloads_origin']}"
     if found["relative_power"] is not None:
         nearest += f"; the program draws {found['relative_power']:.2f} times that"
-    lines = [
-        printable(found["command"] or "wattline"),
-        printable(f"  like     {_verdict(found)}"),
-        f"  power    {power}",
-        printable(f"  nearest  {nearest}"),
-        "",
-    ]
+    facts = [("like", _verdict(found)), ("power", power), ("nearest", nearest)]
+    lines = [printable(found["command"] or "wattline"), *labelled(facts), ""]
     cells = [
         [*_figures(row), row["name"], row["kind"] or ""]
         for row in found["workloads"][: top or None]
@@ -31,9 +27,7 @@ def render(found: dict[str, Any], by: str | None, top: int, width: int) -> str:
             for row in found["rows"][: top or None]
         ]
         lines += ["", *table(["CPU", "distance", "power", "relative", by, "like"], cells, 4, width)]
-    if found["caveats"]:
-        lines += ["", *notes((Caveat(**caveat) for caveat in found["caveats"]), width)]
-    return "\n".join(lines)
+    return with_notes(lines, (Caveat(**caveat) for caveat in found["caveats"]), width)
 
 
 def _verdict(placed: dict[str, Any]) -> str:

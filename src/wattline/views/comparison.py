@@ -7,7 +7,7 @@ from wattline.experiment.changes import Change
 from wattline.experiment.comparison import Comparison
 from wattline.experiment.standings import METRICS, Standing, values
 from wattline.experiment.statistics import CONFIDENCE, Estimate, deviation
-from wattline.views.text import notes, printable, table
+from wattline.views.text import printable, table, with_notes
 
 _MOST_FUNCTIONS = 10
 _ENDINGS = {
@@ -114,7 +114,7 @@ def render(comparison: Comparison, width: int = 100) -> str:
     if comparison.gate.is_set:
         lines += ["", f"{gate_title(comparison)}:"]
         lines += [f"  {printable(finding.message)}" for finding in comparison.findings]
-    return "\n".join([*lines, "", *notes(comparison.caveats, width)]).rstrip()
+    return with_notes(lines, comparison.caveats, width)
 
 
 def _figures(comparison: Comparison, one: Standing) -> list[str]:

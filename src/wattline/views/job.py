@@ -13,10 +13,6 @@ _CLOCKS = {
 _BASES = {"compute_s": "computes", "cpu_s": "is on a CPU"}
 
 
-def job_lines(summary: dict[str, Any]) -> list[str]:
-    return [f"  {label:<8} {text}" for label, text in job_facts(summary).items()]
-
-
 def job_facts(summary: dict[str, Any]) -> dict[str, str]:
     if "nodes" not in summary:
         return {}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from wattline.core.units import duration, quantity
-from wattline.views.text import OBJECTIVE_NAMES, notes, printable, table
+from wattline.views.text import OBJECTIVE_NAMES, printable, table, with_notes
 
 if TYPE_CHECKING:
     from wattline.predictors.oracle.campaign import Campaign
@@ -42,7 +42,7 @@ def render_judgement(judgement: "Judgement", width: int) -> str:
         lines += table(["instructions", "overheads", "image"], shares, 2, width)
     if not judgement.passed:
         lines += ["", f"Failed: over {judgement.fail_above or 0:.1%} above the baseline"]
-    return _with_notes(lines, judgement.caveats, width)
+    return with_notes(lines, judgement.caveats, width)
 
 
 def _shares(shares: Mapping[str, Mapping[str, float] | None]) -> list[str]:
@@ -87,7 +87,7 @@ def render_signs(matrix: "SignMatrix", width: int) -> str:
         "Right signs",
         *table([f"pairs {clear} apart", "all pairs", "by"], rates, 2, width),
     ]
-    return _with_notes(lines, matrix.caveats, width)
+    return with_notes(lines, matrix.caveats, width)
 
 
 def _mark(first: "Program", second: "Program", threshold: float) -> str:
@@ -110,7 +110,7 @@ def render_campaign(campaign: "Campaign", width: int) -> str:
     if campaign.fit is None:
         sheet = printable(os.path.join(campaign.path, "loops.csv"))
         lines = [f"Built {counts}.", f"Fill in power_w in {sheet}, and give it to --replay."]
-        return _with_notes(lines, campaign.caveats, width)
+        return with_notes(lines, campaign.caveats, width)
     rows = [
         [
             f"{one.r_squared:.3f}",
@@ -135,8 +135,4 @@ def render_campaign(campaign: "Campaign", width: int) -> str:
         "",
         f"Use it with --board {printable(campaign.path)}",
     ]
-    return _with_notes(lines, campaign.caveats, width)
-
-
-def _with_notes(lines: list[str], caveats: Any, width: int) -> str:
-    return "\n".join([*lines, *[""] * bool(caveats), *notes(caveats, width)])
+    return with_notes(lines, campaign.caveats, width)

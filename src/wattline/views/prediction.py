@@ -1,16 +1,25 @@
 """A prediction as text for a terminal."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from wattline.analysis.predicted import PredictedProfile
 from wattline.core.rows import Row
 from wattline.core.units import duration, quantity
-from wattline.views.text import joules, notes, printable, row_limit, table
+from wattline.views.text import (
+    LINE_COLUMNS,
+    Columns,
+    joules,
+    labelled,
+    place,
+    printable,
+    row_limit,
+    row_table,
+    with_notes,
+)
 
 _OVERVIEW = ("function", "line", "loop", "construct", "size")
 _COUNTS = ("count", "iterations", "operations", "instructions", "cycles")
-_Columns = dict[str, Callable[[Row], str]]
 
 
 def render_prediction(
@@ -24,9 +33,9 @@ def render_prediction(
         if kind == "line" and not by:
             rows = [row for row in rows if row["line"] and row["cpu_s"]]
         if rows or by:
-            is_whole = not limit or (kind == "size" and top is None)
-            lines += ["", *_table(profile, kind, rows, len(rows) if is_whole else limit, width)]
-    return "\n".join([*lines, *[""] * bool(profile.caveats), *notes(profile.caveats, width)])
+            shown = 0 if kind == "size" and top is None else limit
+            lines += ["", *_table(profile, kind, rows, shown, width)]
+    return with_notes(lines, profile.caveats, width)
 
 
 def with_range(
@@ -35,7 +44,7 @@ def with_range(
     return show(value) + (f" ({show(bounds[0])} to {show(bounds[1])})" if bounds else "")
 
 
-def count(value: float) -> str:
+def _count(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 or value % 1 == 0 else f"{value:.3g}"
 
 
@@ -51,15 +60,9 @@ def _headline(profile: PredictedProfile, summary: dict[str, Any]) -> list[str]:
     time = with_range(profile.duration_s, profile.duration_range_s, duration)
     facts += [("time", f"{time}, predicted"), ("on", profile.target)]
     if profile.counts:
-        counted = (f"{count(total)} {name}" for name, total in profile.counts.items())
+        counted = (f"{_count(total)} {name}" for name, total in profile.counts.items())
         facts.append(("work", ", ".join(counted)))
-    lines = [f"  {label:8} {text}" for label, text in (*facts, *profile.headlines)]
-    return [printable(line) for line in (profile.command or "wattline", *lines)]
-
-
-def _place(row: Row) -> str:
-    file = (row.get("file") or "").rpartition("/")[2]
-    return f"{file}:{row['line']}" if file and row.get("line") else file
+    return [printable(profile.command or "wattline"), *labelled((*facts, *profile.headlines))]
 
 
 def _table(
@@ -73,7 +76,7 @@ def _table(
     whole = {"self_j": profile.active_j, "energy_j": profile.energy_j}.get(
         weight, profile.duration_s
     )
-    numbers: _Columns = {}
+    numbers: Columns = {}
     if kind != "size":
         numbers["share"] = lambda row: f"{row[weight] / whole:.1%}" if whole and row[weight] else ""
     if profile.energy_j is not None:
@@ -82,23 +85,19 @@ def _table(
             numbers["inclusive"] = lambda row: joules(row["inclusive_j"])
     numbers["time"] = lambda row: duration(row[time])
     numbers |= {name: _count_cell(name) for name in _COUNTS if rows[0].get(name) is not None}
-    texts: _Columns = {kind: lambda row: "  " * int(row.get("depth", 0)) + row["name"]}
+    texts: Columns = {kind: lambda row: "  " * int(row.get("depth", 0)) + row["name"]}
     if kind == "line":
-        texts = {"line": _place, "function": lambda row: row["name"]}
-        texts["source"] = lambda row: (row["source"] or "").expandtabs(4).strip()
+        texts = LINE_COLUMNS
     elif kind == "loop":
         texts |= {key: _text_cell(key) for key in ("bound", "formula") if rows[0].get(key)}
     elif any(row.get("file") for row in rows):
-        texts["where"] = _place
-    columns = numbers | texts
-    cells = [[cell(row) for cell in columns.values()] for row in rows[:limit]]
-    more = [f"  and {len(rows) - limit:,} more"] * (len(rows) > limit)
-    return [*table(list(columns), cells, len(numbers), width), *more]
+        texts["where"] = place
+    return row_table(rows, numbers, texts, width, limit)
 
 
-def _text_cell(name: str) -> Callable[[Row], str]:
+def _text_cell(name: str) -> Callable[[Mapping[str, Any]], str]:
     return lambda row: str(row.get(name) or "")
 
 
-def _count_cell(name: str) -> Callable[[Row], str]:
-    return lambda row: count(row[name]) if isinstance(row.get(name), int | float) else ""
+def _count_cell(name: str) -> Callable[[Mapping[str, Any]], str]:
+    return lambda row: _count(row[name]) if isinstance(row.get(name), int | float) else ""

@@ -4,7 +4,7 @@ from wattline.core.units import duration
 from wattline.experiment.statistics import Estimate
 from wattline.predictors.ranking import Ranking
 from wattline.views.prediction import with_range
-from wattline.views.text import joules, notes, table
+from wattline.views.text import joules, table, with_notes
 
 _VERDICTS = {"less": "less", "more": "more", "indistinguishable": "within the ranges"}
 
@@ -33,5 +33,4 @@ def render_ranking(ranking: Ranking, width: int) -> str:
             ]
         )
     lines = [title(ranking), *table(["energy", "time", "", "ratio"], cells, 2, width)]
-    caveats = dict.fromkeys(caveat for one in ranking.profiles for caveat in one.caveats)
-    return "\n".join([*lines, *[""] * bool(caveats), *notes(caveats, width)])
+    return with_notes(lines, (caveat for one in ranking.profiles for caveat in one.caveats), width)

@@ -1,11 +1,11 @@
 """A scaling study as text for a terminal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from wattline.core.units import duration, quantity
 from wattline.experiment.scaling.result import TYPES, Scaling
-from wattline.views.text import OBJECTIVE_NAMES, joules, notes, printable, table
+from wattline.views.text import OBJECTIVE_NAMES, Columns, joules, labelled, row_table, with_notes
 
 
 def findings(scaling: Scaling) -> list[tuple[str, str]]:
@@ -21,16 +21,13 @@ def findings(scaling: Scaling) -> list[tuple[str, str]]:
 
 def render(scaling: Scaling, width: int = 100) -> str:
     lines = [f"Scaling, {scaling.origin}; ratios are to n = {scaling.base.n}"]
-    lines += [f"  {label:8} {printable(text)}" for label, text in findings(scaling)]
+    lines += labelled(findings(scaling))
     sizes = sorted(scaling.sizes + scaling.predictions, key=lambda size: size.n)
-    cells = [[cell(row) for cell in _COLUMNS.values()] for row in map(scaling.row, sizes)]
-    lines += ["", *table(list(_COLUMNS), cells, len(_COLUMNS) - 1, width)]
-    if scaling.caveats:
-        lines += ["", *notes(scaling.caveats, width)]
-    return "\n".join(lines)
+    lines += ["", *row_table(list(map(scaling.row, sizes)), _COLUMNS, {"": remark}, width)]
+    return with_notes(lines, scaling.caveats, width)
 
 
-def remark(row: dict[str, Any]) -> str:
+def remark(row: Mapping[str, Any]) -> str:
     if row["error"]:
         return f"failed: {row['error']}"
     if row["runs"]:
@@ -40,7 +37,7 @@ def remark(row: dict[str, Any]) -> str:
     return f"predicted: {energy}, {time}"
 
 
-def _cell(key: str, show: Callable[[float], str]) -> Callable[[dict[str, Any]], str]:
+def _cell(key: str, show: Callable[[float], str]) -> Callable[[Mapping[str, Any]], str]:
     return lambda row: "" if row[key] is None else show(row[key])
 
 
@@ -48,7 +45,7 @@ def _times(ratio: float) -> str:
     return f"{ratio:#.3g}".rstrip(".") + "x" if ratio < 100 else f"{ratio:,.0f}x"
 
 
-_COLUMNS = {
+_COLUMNS: Columns = {
     "n": _cell("n", "{:,}".format),
     "time": _cell("duration_s", duration),
     "energy": _cell("energy_j", joules),
@@ -56,5 +53,4 @@ _COLUMNS = {
     "energy ratio": _cell("normalised_energy", _times),
     "EDP": _cell("normalised_edp", _times),
     "ED²P": _cell("normalised_ed2p", _times),
-    "": remark,
 }

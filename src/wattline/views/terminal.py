@@ -1,8 +1,8 @@
 """A profile as text for a terminal."""
 
-import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,22 @@ from wattline.analysis.predicted import PredictedProfile
 from wattline.core.profile import Profile
 from wattline.core.rows import Row
 from wattline.core.units import duration, quantity
-from wattline.views.counters import counter_columns, counter_lines
-from wattline.views.job import job_lines
+from wattline.views.counters import counter_columns, counter_facts
+from wattline.views.job import job_facts
 from wattline.views.prediction import render_prediction
-from wattline.views.text import IDLE_ORIGINS, joules, notes, printable, row_limit, sparkline, table
+from wattline.views.text import (
+    IDLE_ORIGINS,
+    LINE_COLUMNS,
+    Columns,
+    joules,
+    labelled,
+    place,
+    printable,
+    row_limit,
+    row_table,
+    sparkline,
+    with_notes,
+)
 
 _SPARK_WIDTH = 40
 _OWN_ROWS = 5
@@ -22,7 +34,6 @@ _LIBRARY = re.compile(
     r"^(<|node:|/usr/(local/)?(include|lib|share|go)|/rustc/)|/(site|dist)-packages/"
     r"|/lib(64)?/python3|/node_modules/|/\.cargo/|/pkg/mod/"
 )
-_NAMED_BY_FOLDER = ("__init__.py", "__main__.py", "index.js", "mod.rs")
 
 
 class Look(NamedTuple):
@@ -37,20 +48,21 @@ def render(profile: Profile, look: Look) -> str:
     summary = profile.summary(intensity=look.intensity, price=look.price)
     if isinstance(profile, PredictedProfile):
         return render_prediction(profile, summary, look.by, look.top, look.width)
-    lines = _headline(profile, summary)
-    limit = row_limit(look.by, look.top)
-    for kind, rows in [(look.by, profile.rows(look.by))] if look.by else _overview(profile):
-        lines += ["", *_table(profile, kind, rows, limit or len(rows), look.width)]
-    if look.by in (None, "line") and (own := _own_lines(profile)):
+    lines = [printable(profile.command or "wattline"), *labelled(_headline(profile, summary))]
+    limit, rows_of = row_limit(look.by, look.top), cache(profile.rows)
+    for kind, rows in [(look.by, rows_of(look.by))] if look.by else _overview(profile, rows_of):
+        lines += ["", *_table(profile, kind, rows, limit, look.width)]
+    has_lines = profile.has_stacks and look.by in (None, "line")
+    if has_lines and (own := _own_lines(profile, rows_of("line"))):
         title = "  Most of that is in libraries. Your own lines, with what they call:"
-        shown = limit if look.top is not None else _OWN_ROWS
-        lines += ["", title, *_table(profile, "own", own, shown or len(own), look.width)]
+        shown = _OWN_ROWS if look.top is None else limit
+        lines += ["", title, *_table(profile, "own", own, shown, look.width)]
     of_code = look.by in (None, "function", "line", "mpi")
     caveats = [one for one in profile.caveats if of_code or one.code != "time_shares"]
-    return "\n".join([*lines, *[""] * bool(caveats), *notes(caveats, look.width)])
+    return with_notes(lines, caveats, look.width)
 
 
-def _headline(profile: Profile, summary: dict[str, Any]) -> list[str]:
+def _headline(profile: Profile, summary: dict[str, Any]) -> list[tuple[str, str]]:
     origin: str = profile.origin
     if span := profile.energy_range_j:
         origin += f" ({quantity(span[0], 'J')} to {quantity(span[1], 'J')})"
@@ -59,36 +71,42 @@ def _headline(profile: Profile, summary: dict[str, Any]) -> list[str]:
         extras.append(f"{quantity(summary['co2e_g'], 'g')} CO2e")
     if summary["cost"] is not None:
         extras.append(f"costs {summary['cost']:.3g}")
-    ending = f", exit status {profile.exit_status}" if profile.exit_status else ""
-    idle = f" ({IDLE_ORIGINS[profile.idle_origin]})" if profile.idle_origin else ""
-    lines = [
-        printable(profile.command or "wattline"),
-        f"  energy   {joules(profile.energy_j)} {origin}, {', '.join(extras)}",
-        f"           = idle {joules(profile.idle_j)}{idle} + active {joules(profile.active_j)}",
-        f"  time     {duration(profile.duration_s)}, {duration(profile.cpu_s)} on a CPU{ending}",
-        f"  machine  {joules(profile.total_j)} over {printable(', '.join(profile.covers))}, with "
-        f"others {joules(profile.others_j)} and unattributed {joules(profile.unattributed_j)}",
-    ]
-    steps = int(np.clip(profile.duration_s / 0.02, 1, _SPARK_WIDTH))
-    if not profile.has_activity:
-        steps = int(np.clip(len(profile.nodes[0].edges) - 1, 1, _SPARK_WIDTH))
-        lines[3:] = [f"  time     {duration(profile.duration_s)}"]
-        if profile.idle_j is None:
-            del lines[2]
-    lines += [printable(line) for log in profile.imports for line in _import_lines(log)]
-    watts = profile.power_w(np.linspace(0, profile.duration_s, steps + 1))
-    if len(known := watts[np.isfinite(watts)]):
-        levels = f"mean {quantity(known.mean(), 'W')}, peak {quantity(known.max(), 'W')}"
-        lines.append(f"  power    {sparkline(watts.tolist())}  {levels}")
+    facts = [("energy", f"{joules(profile.energy_j)} {origin}, {', '.join(extras)}")]
+    if profile.has_activity or profile.idle_j is not None:
+        idle = f" ({IDLE_ORIGINS[profile.idle_origin]})" if profile.idle_origin else ""
+        parts = f"= idle {joules(profile.idle_j)}{idle} + active {joules(profile.active_j)}"
+        facts.append(("", parts))
+    if profile.has_activity:
+        ending = f", exit status {profile.exit_status}" if profile.exit_status else ""
+        time = f"{duration(profile.duration_s)}, {duration(profile.cpu_s)} on a CPU{ending}"
+        machine = (
+            f"{joules(profile.total_j)} over {', '.join(profile.covers)}, with others "
+            f"{joules(profile.others_j)} and unattributed {joules(profile.unattributed_j)}"
+        )
+        facts += [("time", time), ("machine", machine)]
+    else:
+        facts.append(("time", duration(profile.duration_s)))
     return [
-        *lines,
-        *map(printable, job_lines(profile.job)),
-        *counter_lines(summary.get("counters", {})),
+        *facts,
+        *(fact for log in profile.imports for fact in _import_facts(log)),
+        *_power_facts(profile),
+        *job_facts(profile.job).items(),
+        *counter_facts(summary.get("counters", {})),
     ]
 
 
-def _import_lines(log: dict[str, Any]) -> list[str]:
-    lines = [f"  log      {log['file']}: {log['readings']:,} readings, as {log['format']}"]
+def _power_facts(profile: Profile) -> list[tuple[str, str]]:
+    steps = profile.duration_s / 0.02 if profile.has_activity else len(profile.nodes[0].edges) - 1
+    edges = np.linspace(0, profile.duration_s, int(np.clip(steps, 1, _SPARK_WIDTH)) + 1)
+    watts = profile.power_w(edges)
+    if not len(known := watts[np.isfinite(watts)]):
+        return []
+    levels = f"mean {quantity(known.mean(), 'W')}, peak {quantity(known.max(), 'W')}"
+    return [("power", f"{sparkline(watts.tolist())}  {levels}")]
+
+
+def _import_facts(log: dict[str, Any]) -> list[tuple[str, str]]:
+    facts = [("log", f"{log['file']}: {log['readings']:,} readings, as {log['format']}")]
     if aligned := log["alignment"]:
         details = [f"the run begins at {aligned['offset_s']:.4f} s"]
         if aligned["drift_ppm"] is not None:
@@ -96,11 +114,11 @@ def _import_lines(log: dict[str, Any]) -> list[str]:
         if aligned["confidence"] is not None:
             details.append(f"correlation {aligned['correlation']:.2f}")
             details.append(f"confidence {min(aligned['confidence'], 0.999):.1%}")
-        lines.append(f"           aligned by {aligned['method']}: {', '.join(details)}")
-    return lines
+        facts.append(("", f"aligned by {aligned['method']}: {', '.join(details)}"))
+    return facts
 
 
-def _overview(profile: Profile) -> list[tuple[str, list[Row]]]:
+def _overview(profile: Profile, rows_of: Callable[[str], list[Row]]) -> list[tuple[str, list[Row]]]:
     """The tables that have something to say."""
     first, nodes, ranks = profile.nodes[0], len(profile.nodes), profile.job.get("ranks")
     shown = {
@@ -113,17 +131,17 @@ def _overview(profile: Profile) -> list[tuple[str, list[Row]]]:
         "region": True,
         "mpi": profile.has_stacks and profile.job.get("mpi_j"),
     }
-    tables = [(kind, rows) for kind in shown if shown[kind] and (rows := profile.rows(kind))]
+    tables = [(kind, rows) for kind in shown if shown[kind] and (rows := rows_of(kind))]
     if profile.has_stacks:
-        functions = [row for row in profile.rows("function") if row["self_j"] or row["cpu_s"]]
-        lines = [row for row in profile.rows("line") if row["line"] and row["self_j"]]
+        functions = [row for row in rows_of("function") if row["self_j"] or row["cpu_s"]]
+        lines = [row for row in rows_of("line") if row["line"] and row["self_j"]]
         tables += [table for table in (("function", functions), ("line", lines)) if table[1]]
     return tables
 
 
-def _own_lines(profile: Profile) -> list[Row]:
+def _own_lines(profile: Profile, lines: list[Row]) -> list[Row]:
     """By inclusive energy, if libraries took so much that the user's lines are out of sight."""
-    rows = [row for row in profile.rows("line") if row["file"]] if profile.has_stacks else []
+    rows = [row for row in lines if row["file"]]
     own = [row for row in rows if row["source"] and not _LIBRARY.search(row["file"])]
     in_libraries_j = sum(row["self_j"] for row in rows if _LIBRARY.search(row["file"]))
     if in_libraries_j <= (profile.active_j or 0.0) / 2:
@@ -131,43 +149,25 @@ def _own_lines(profile: Profile) -> list[Row]:
     return sorted(own, key=lambda row: -row["inclusive_j"])
 
 
-def _place(row: Row) -> str:
-    if not row["file"]:
-        return row["module"] or ""
-    nearby = row["file"].removeprefix(_working_folder() + os.sep)
-    file = os.path.basename(nearby) if os.path.isabs(nearby) else nearby
-    if file in _NAMED_BY_FOLDER:
-        file = "/".join(nearby.split("/")[-2:])
-    return f"{file}:{row['line']}" if row["line"] else file
-
-
-def _working_folder() -> str:
-    try:
-        return os.getcwd()
-    except OSError:
-        return os.sep
-
-
-def _id(key: str) -> Callable[[Row], str]:
+def _id(key: str) -> Callable[[Mapping[str, Any]], str]:
     return lambda row: "" if row[key] is None else str(row[key])
 
 
-def _watts(row: Row) -> str:
+def _watts(row: Mapping[str, Any]) -> str:
     return quantity(row["self_j"] / row["cpu_s"], "W") if row["cpu_s"] else ""
 
 
-_Columns = dict[str, Callable[[Row], str]]
-_ENERGY: _Columns = {"energy": lambda row: joules(row["energy_j"])}
-_ACTIVE: _Columns = {"active": lambda row: joules(row["active_j"])}
-_IDLE: _Columns = {"idle": lambda row: joules(row["idle_j"])}
-_TOTAL: _Columns = {"total": lambda row: joules(row["total_j"])}
-_CPU: _Columns = {"CPU": lambda row: duration(row["cpu_s"])}
-_TIME: _Columns = {"time": lambda row: duration(row["duration_s"])}
-_SELF: _Columns = {"self": lambda row: joules(row["self_j"])}
-_INCLUSIVE: _Columns = {"inclusive": lambda row: joules(row["inclusive_j"])}
+_ENERGY: Columns = {"energy": lambda row: joules(row["energy_j"])}
+_ACTIVE: Columns = {"active": lambda row: joules(row["active_j"])}
+_IDLE: Columns = {"idle": lambda row: joules(row["idle_j"])}
+_TOTAL: Columns = {"total": lambda row: joules(row["total_j"])}
+_CPU: Columns = {"CPU": lambda row: duration(row["cpu_s"])}
+_TIME: Columns = {"time": lambda row: duration(row["duration_s"])}
+_SELF: Columns = {"self": lambda row: joules(row["self_j"])}
+_INCLUSIVE: Columns = {"inclusive": lambda row: joules(row["inclusive_j"])}
 
 # For each kind: its columns of numbers, then its columns of text.
-_COLUMNS: dict[str, tuple[_Columns, _Columns]] = {
+_COLUMNS: dict[str, tuple[Columns, Columns]] = {
     "domain": (
         _ENERGY | _ACTIVE | _TOTAL | {"mean": lambda row: quantity(row["mean_w"], "W")},
         {
@@ -205,20 +205,13 @@ _COLUMNS: dict[str, tuple[_Columns, _Columns]] = {
     ),
     "function": (
         _SELF | _INCLUSIVE | _CPU | {"power": _watts},
-        {"function": lambda row: row["name"], "where": _place},
+        {"function": lambda row: row["name"], "where": place},
     ),
-    "line": (
-        _SELF | _CPU,
-        {
-            "line": _place,
-            "function": lambda row: row["name"],
-            "source": lambda row: (row["source"] or "").expandtabs(4).strip(),
-        },
-    ),
+    "line": (_SELF | _CPU, LINE_COLUMNS),
+    "own": (_INCLUSIVE | _SELF, LINE_COLUMNS),
 }
-_COLUMNS["own"] = (_INCLUSIVE | _SELF, _COLUMNS["line"][1])
 # Columns of numbers for rows that have these keys.
-_OF_JOBS: dict[str, _Columns] = {
+_OF_JOBS: dict[str, Columns] = {
     "mpi_j": {
         "in MPI": lambda row: joules(row["mpi_j"]),
         "computing": lambda row: "unknown" if row["mpi_j"] is None else duration(row["compute_s"]),
@@ -242,19 +235,15 @@ def _table(profile: Profile, kind: str, rows: list[Row], limit: int, width: int)
             numbers = numbers | more
     if kind in ("domain", "process", "thread") and len(profile.nodes) > 1:
         texts = {"node": lambda row: row["node"]} | texts
-    if kind == "node" and len(rows) > limit:
+    if kind == "node" and 0 < limit < len(rows):
         rows = sorted(rows, key=lambda row: -(row["energy_j"] or 0.0))
-    share: _Columns = {
+    share: Columns = {
         "share": lambda row: f"{row[key] / whole:.1%}" if whole and row[key] is not None else ""
     }
     if not profile.has_activity:
         unknown = ("CPU", "idle", "active") if profile.active_j is None else ("CPU",)
         numbers = {name: cell for name, cell in numbers.items() if name not in unknown}
-    columns = share | numbers | counter_columns(rows) | texts
-    cells = [[cell(row) for cell in columns.values()] for row in rows[:limit]]
-    lines = table(list(columns), cells, len(columns) - len(texts), width)
-    if len(rows) > limit:
-        lines.append(f"  and {len(rows) - limit:,} more")
+    lines = row_table(rows, share | numbers | counter_columns(rows), texts, width, limit)
     if of_code and not profile.has_stacks:
         lines.append("  This recording has no stacks: record with `wattline profile`.")
     return lines

@@ -1,12 +1,16 @@
-"""Plain-text tables and sparklines."""
+"""What all text for a terminal is made of: labelled lines, tables, notes and sparklines."""
 
 import math
+import os
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from wattline.core.caveat import Caveat
 from wattline.core.units import quantity
+
+Columns = dict[str, Callable[[Mapping[str, Any]], str]]  # each title, and its cell for a row
 
 IDLE_ORIGINS = {
     "calibration": "calibrated",
@@ -20,6 +24,7 @@ _BARS = "▁▂▃▄▅▆▇█"
 # Names come from the profiled program, and must not drive the terminal.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _NARROWEST = 16
+_NAMED_BY_FOLDER = ("__init__.py", "__main__.py", "index.js", "mod.rs")
 # The no-sensor model's assumptions, which its own note allows for. JSON and reports list them.
 _IN_THE_RANGE = ("guest_share", "outside_training")
 
@@ -37,6 +42,41 @@ def row_limit(by: str | None, top: int | None) -> int:
     return top if top is not None else _TABLE_ROWS if by else _OVERVIEW_ROWS
 
 
+def place(row: Mapping[str, Any]) -> str:
+    """A row's file and line, in brief; or else its module."""
+    if not row.get("file"):
+        return row.get("module") or ""
+    file: str = row["file"].removeprefix(_working_folder() + os.sep)
+    if os.path.isabs(file):
+        file = "/".join(file.split("/")[-1 - (os.path.basename(file) in _NAMED_BY_FOLDER) :])
+    return f"{file}:{row['line']}" if row.get("line") else file
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError:  # it has been removed
+        return os.sep
+
+
+LINE_COLUMNS: Columns = {
+    "line": place,
+    "function": lambda row: row["name"],
+    "source": lambda row: (row["source"] or "").expandtabs(4).strip(),
+}
+
+
+def labelled(facts: Iterable[tuple[str, str]]) -> list[str]:
+    """A line for each label and its text. An empty label continues the one before."""
+    return [printable(f"  {label:8} {text}") for label, text in facts]
+
+
+def with_notes(lines: Sequence[str], caveats: Iterable[Caveat], width: int) -> str:
+    """The whole text: these lines, and the caveats after a blank one."""
+    found = notes(caveats, width)
+    return "\n".join([*lines, *[""] * bool(found), *found])
+
+
 def notes(caveats: Iterable[Caveat], width: int) -> list[str]:
     wrapper = textwrap.TextWrapper(
         min(max(width, 20), 100), "note: ", "      ", break_long_words=False, break_on_hyphens=False
@@ -45,6 +85,16 @@ def notes(caveats: Iterable[Caveat], width: int) -> list[str]:
     if any(caveat.code == "modelled" for caveat in found):
         found = [caveat for caveat in found if caveat.code not in _IN_THE_RANGE]
     return [line for caveat in found for line in wrapper.wrap(printable(caveat.message))]
+
+
+def row_table(
+    rows: Sequence[Mapping[str, Any]], numbers: Columns, texts: Columns, width: int, limit: int = 0
+) -> list[str]:
+    """The first `limit` rows, or all for 0, and how many more there are."""
+    columns, shown = numbers | texts, rows[: limit or None]
+    cells = [[cell(row) for cell in columns.values()] for row in shown]
+    more = [f"  and {len(rows) - len(shown):,} more"] * (len(rows) > len(shown))
+    return [*table(list(columns), cells, len(numbers), width), *more]
 
 
 def table(

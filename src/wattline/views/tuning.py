@@ -7,7 +7,7 @@ from wattline.core.units import duration, quantity
 from wattline.experiment.statistics import CONFIDENCE
 from wattline.experiment.tuning.parameters import describe
 from wattline.experiment.tuning.result import Setting, Tuning
-from wattline.views.text import OBJECTIVE_NAMES, notes, printable, table
+from wattline.views.text import OBJECTIVE_NAMES, labelled, notes, printable, table
 
 _PLOT_ROWS, _PLOT_COLUMNS = 10, 56
 _MOST_ROWS = 12
@@ -15,7 +15,7 @@ _REACH = 3.0  # settings this many times worse than the whole front are left off
 
 
 def render(tuning: Tuning, width: int = 100) -> str:
-    lines = [title(tuning), *(f"  {label:8} {printable(text)}" for label, text in findings(tuning))]
+    lines = [title(tuning), *labelled(findings(tuning))]
     front = tuning.pareto
     if tuning.finalists or not front:
         heading = "Finalists, measured again" if tuning.finalists else "The cheapest settings"

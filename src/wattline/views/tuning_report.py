@@ -14,7 +14,7 @@ _FIGURES = ("energy_j", "duration_s", "power_w")
 
 def tuning_report(tuning: Tuning, output: str | os.PathLike[str]) -> None:
     """Writes a page with the findings, the time-energy Pareto front and every trial."""
-    front, names = tuning.pareto, varied(tuning)
+    front, names = set(map(id, tuning.pareto)), varied(tuning)
 
     def row(setting: Setting) -> dict[str, Any]:
         notes = [f"failed: {setting.error}"] if setting.error else remarks(tuning, setting)
@@ -23,7 +23,7 @@ def tuning_report(tuning: Tuning, output: str | os.PathLike[str]) -> None:
             "values": [printable(setting.params[name]) for name in names],
             **{figure: getattr(setting, figure) for figure in _FIGURES},
             "runs": setting.runs,
-            "notes": notes + ["front"] * (setting in front),
+            "notes": notes + ["front"] * (id(setting) in front),
         }
 
     found = [(label, printable(text)) for label, text in findings(tuning)]

@@ -5,7 +5,7 @@ from typing import Any
 
 from wattline.core.caveat import Caveat
 from wattline.core.units import duration, quantity
-from wattline.views.text import notes, printable, table
+from wattline.views.text import printable, table, with_notes
 
 Result = Mapping[str, Any]
 
@@ -36,8 +36,8 @@ def render_validation(result: Result, width: int) -> str:
             lines.append(printable(f"Kept {used} for {result['build']} in {result['path']}"))
         elif not result["calibrated"]:
             lines.append("Nothing was kept: there is no machine file before `wattline calibrate`.")
-    found = dict.fromkeys(Caveat(**one) for row in result["rows"] for one in row["caveats"])
-    return "\n".join([*lines, *[""] * bool(found), *notes(found, width)])
+    caveats = (Caveat(**one) for row in result["rows"] for one in row["caveats"])
+    return with_notes(lines, caveats, width)
 
 
 def render_replay(result: Result, width: int) -> str:
