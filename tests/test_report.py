@@ -13,10 +13,10 @@ from support.synthetic import PID, Script, bursts
 from wattline.core.calltree import CallTree
 from wattline.core.frame import Frame
 from wattline.views.report import report
-from wattline.views.report.code import merge
 from wattline.views.report.curves import Clock
 from wattline.views.report.packing import in_units
 from wattline.views.report.stretches import Stretches
+from wattline.views.trees import merge
 
 
 def everything_in(page):

@@ -1,17 +1,18 @@
 """A flame chart: runs of costs that share a frame become one call."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from wattline.core.arrays import Flags, Floats, Ints
+from wattline.core.arrays import Floats, Ints, distinct, running_total, sums
 from wattline.views.export.activity import Activity
 from wattline.views.export.stacks import Stacks
 
 # A thread that is off its CPU for no longer than this is taken to be still in the same call.
 _LONGEST_BREAK_US = 10_000
-_DURATION_STEPS_US = np.unique(np.round(1.1 ** np.arange(330)).astype(np.int64))
+_DURATION_STEPS_US = distinct(np.round(1.1 ** np.arange(330)).astype(np.int64))
 
 
 class Calls(NamedTuple):
@@ -28,44 +29,51 @@ class FlameChart:
     def __init__(self, stacks: Stacks, work: Activity) -> None:
         self._stacks, self._work = stacks, work
         self._start, self._end = _without_overlap(work)
-        self._follows: Flags = (np.diff(work.lane, prepend=-1) == 0) & (
+        continues = (np.diff(work.lane, prepend=-1) == 0) & (
             self._start - np.roll(self._end, 1) <= _LONGEST_BREAK_US
         )
+        shared = stacks.shared_depth(np.roll(work.stack, 1), work.stack) * continues
+        # Each depth looks at every cost, so these are kept narrow.
+        self._shared = np.append(shared, 0).astype(np.int16)  # frames, with the cost before
+        self._depth = stacks.depth[work.stack].astype(np.int16)
+
+    def extents(self) -> Iterator[tuple[Ints, Ints, Ints]]:
+        """At each depth, outermost first: each call's first cost, last cost and duration."""
+        for depth in range(self._depth.max(initial=-1) + 1):
+            inside, breaks = self._depth >= depth, self._shared <= depth
+            first, last = np.flatnonzero(inside & breaks[:-1]), np.flatnonzero(inside & breaks[1:])
+            yield first, last, self._end[last] - self._start[first]
 
     def levels(self, shortest_us: int = 0) -> Iterator[Calls]:
         """The calls at each depth, outermost first. Inner ones that are too short are left out."""
         work, tree = self._work, self._stacks.tree
-        depth_of = self._stacks.depth[work.stack]
-        costs = np.arange(len(work.stack))
-        for depth, level in enumerate(tree.levels):
-            if not len(costs):
+        joules, cpu_s = running_total(work.joules), running_total(work.cpu_s)
+        for depth, (first, last, duration) in enumerate(self.extents()):
+            kept = np.flatnonzero(duration >= (shortest_us if depth else 0))
+            if not len(kept):
                 return
-            level = np.sort(level)
-            stack = level[np.searchsorted(level, work.stack[costs], "right") - 1]
-            continues = self._follows[costs] & (np.diff(costs, prepend=-2) == 1)
-            first = np.flatnonzero(~continues | (np.diff(stack, prepend=-1) != 0))
-            lengths = np.diff(first, append=len(costs))
-            start = self._start[costs[first]]
-            duration = self._end[costs[first + lengths - 1]] - start
-            joules, innermost = work.joules[costs], depth_of[costs] == depth
-            amounts = (joules, joules * innermost, work.cpu_s[costs])
-            columns = (work.lane[costs[first]], tree.frame[stack[first]], start, duration)
-            kept = duration >= (shortest_us if depth else 0)
-            yield Calls._make(
-                column[kept]
-                for column in (*columns, *(np.add.reduceat(one, first) for one in amounts))
+            innermost = np.flatnonzero(self._depth == depth)
+            call = np.searchsorted(first, innermost, "right") - 1
+            self_j = sums(call, work.joules[innermost], len(first))[kept]
+            first, beyond, level = first[kept], last[kept] + 1, np.sort(tree.levels[depth])
+            yield Calls(
+                work.lane[first],
+                tree.frame[level[np.searchsorted(level, work.stack[first], "right") - 1]],
+                self._start[first],
+                duration[kept],
+                np.maximum(joules[beyond] - joules[first], self_j),
+                self_j,
+                cpu_s[beyond] - cpu_s[first],
             )
-            costs = costs[~innermost & np.repeat(kept, lengths)]
 
 
 def shortest_to_fit(charts: list[FlameChart], most_calls: int) -> int:
     """The duration, in microseconds, below which inner calls must go for the rest to fit."""
     counts = np.zeros(len(_DURATION_STEPS_US), np.int64)
     for chart in charts:
-        for depth, calls in enumerate(chart.levels()):
-            if depth:
-                step = np.searchsorted(_DURATION_STEPS_US, calls.duration_us, "right") - 1
-                counts += np.bincount(step, minlength=len(counts))
+        for _, _, duration_us in islice(chart.extents(), 1, None):
+            step = np.searchsorted(_DURATION_STEPS_US, duration_us, "right") - 1
+            counts += np.bincount(step, minlength=len(counts))
     too_many = int(np.count_nonzero(np.cumsum(counts[::-1]) > most_calls))
     return int(_DURATION_STEPS_US[min(too_many, len(counts) - 1)]) if too_many else 0
 

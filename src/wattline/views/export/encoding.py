@@ -2,18 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any, BinaryIO, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wattline.views.text import printable
 
-BATCH = 20_000
+_BATCH = 20_000
 _ESCAPE = re.compile(r'\\(?:(\\)(?=")|.)')  # the group is a backslash that ends a string
-# Perfetto shows escapes as they are written, so other alphabets go out as UTF-8.
-_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+_HOLE = "\ud800"  # no printable text holds it
 
 
 class Strings(dict[str, int]):
@@ -31,56 +31,57 @@ class Strings(dict[str, int]):
         return [printable(text) for text in self]
 
 
-class Batches(NamedTuple):
+@dataclass
+class Batches:
     """A JSON array, given as lists of its items or as their text with commas between."""
 
     parts: Iterable[list[Any] | str]
 
 
-def to_json(value: Any) -> str:
+def to_json(value: Any, default: Callable[[Any], Any] | None = None) -> str:
+    # Perfetto shows escapes as they are written, so other alphabets go out as UTF-8.
+    text = json.dumps(
+        value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=default
+    )
     # Perfetto takes a string that ends in an escaped backslash for unfinished, and gives up.
-    return _ESCAPE.sub(lambda found: r"\u005c" if found[1] else found[0], _ENCODER.encode(value))
+    return _ESCAPE.sub(lambda found: r"\u005c" if found[1] else found[0], text)
 
 
 def batches_of(*columns: NDArray[Any]) -> Iterator[list[list[Any]]]:
     """The columns as Python lists, a few rows at a time."""
-    for start in range(0, len(columns[0]), BATCH):
-        yield [column[start : start + BATCH].tolist() for column in columns]
-
-
-def indices_or_null(indices: NDArray[np.int64]) -> Batches:
-    return Batches([None if one < 0 else one for one in part] for (part,) in batches_of(indices))
+    for start in range(0, len(columns[0]), _BATCH):
+        yield [column[start : start + _BATCH].tolist() for column in columns]
 
 
 def write_json(value: Any, file: BinaryIO) -> None:
-    """Arrays, `Batches` and iterators, in dictionaries or other iterators, are written in parts."""
+    """Long arrays, `Batches` and iterators within it are written in parts, in their order."""
     for text in _texts(value):
         file.write(text.encode())
 
 
 def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, np.ndarray):
-        value = Batches(part for (part,) in batches_of(value))
-    if isinstance(value, Batches):
-        parts = (part if isinstance(part, str) else to_json(part)[1:-1] for part in value.parts)
-        yield from _enclosed("[]", ([part] for part in parts if part))
-    elif isinstance(value, dict):
-        yield from _enclosed("{}", (_member(key, item) for key, item in value.items()))
-    elif isinstance(value, Iterator):
-        yield from _enclosed("[]", map(_texts, value))
-    else:
-        yield to_json(value)
+    long: list[Batches | Iterator[Any]] = []
+
+    def set_aside(items: Batches | Iterator[Any] | NDArray[Any]) -> list[Any] | str:
+        if isinstance(items, np.ndarray):
+            if len(items) <= _BATCH:
+                return list(items.tolist())
+            items = Batches(part for (part,) in batches_of(items))
+        long.append(items)
+        return _HOLE
+
+    first, *rest = to_json(value, set_aside).split(f'"{_HOLE}"')
+    yield first
+    for items, following in zip(long, rest, strict=True):
+        yield "["
+        for index, texts in enumerate(_items(items)):
+            yield "," * bool(index)
+            yield from texts
+        yield "]" + following
 
 
-def _member(key: str, value: Any) -> Iterator[str]:
-    yield to_json(key) + ":"
-    yield from _texts(value)
-
-
-def _enclosed(brackets: str, items: Iterable[Iterable[str]]) -> Iterator[str]:
-    yield brackets[0]
-    for index, texts in enumerate(items):
-        if index:
-            yield ","
-        yield from texts
-    yield brackets[1]
+def _items(items: Batches | Iterator[Any]) -> Iterator[Iterable[str]]:
+    if not isinstance(items, Batches):
+        return map(_texts, items)
+    parts = filter(None, items.parts)
+    return ([part if isinstance(part, str) else to_json(part)[1:-1]] for part in parts)

@@ -1,23 +1,30 @@
 """The Firefox Profiler's processed format: power tracks above threads, stacks and regions."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from wattline.core.arrays import Floats, Ints, ratio, running_total
+from wattline.core.arrays import Floats, Ints, ratio, running_total, sums
 from wattline.core.profile import Profile
-from wattline.core.results import NodeProfile, RegionCosts
+from wattline.core.results import NodeProfile
 from wattline.core.units import JOULES_PER_WH
-from wattline.views.export.activity import Activity, activity, thread_energies
+from wattline.views.export.activity import Activity, activity
 from wattline.views.export.encoding import (
     Batches,
     Strings,
     batches_of,
-    indices_or_null,
     write_json,
 )
-from wattline.views.export.firefox_tables import CATEGORIES, ENERGY, Json, code_tables, table
+from wattline.views.export.firefox_tables import (
+    CATEGORIES,
+    ENERGY,
+    Json,
+    code_tables,
+    indices_or_null,
+    table,
+)
 from wattline.views.export.labels import Lane, Lanes, notes, on_node, title
 from wattline.views.export.power import gap_name, known_domains, steps, track_name
 from wattline.views.export.stacks import Stacks
@@ -32,22 +39,22 @@ _INTERVAL_MARKER = 1
 _THREADS_SHOWN = 15
 _FEWEST_SAMPLES, _MOST_SAMPLES = 10_000, 1_000_000
 _MICROSECOND_MS = 1e-3
-_REGION_FIELDS = ("energy_j", "idle_j", "active_j", "calls")
+_THREAD_FIELDS = ("energy_j", "idle_j", "active_j")
+_REGION_FIELDS = (*_THREAD_FIELDS, "calls")
 
 
 def write(profile: Profile, file: BinaryIO) -> None:
     profile = on_one_timeline(profile)
     stacks, strings, lanes = Stacks(profile, lines=True), Strings(), Lanes(profile)
     machines = [lanes.machine(node) for node in profile.nodes]
-
     interval_s = _interval_s(profile)
 
     def threads() -> Iterator[Json]:
         for node, lane in zip(profile.nodes, machines, strict=True):
             yield _machine(node, lane, strings)
         for node, stack in zip(profile.nodes, stacks.of_costs, strict=True):
-            work = activity(node, stack)
-            yield from _threads(node, work, lanes.threads(node), strings, interval_s)
+            samples = _samples(activity(node, stack), len(node.threads), interval_s)
+            yield from map(_thread, lanes.threads(node), samples, _thread_markers(node, strings))
 
     def strings_once_all_are_known() -> Iterator[list[str]]:
         yield strings.texts
@@ -78,14 +85,8 @@ def _meta(profile: Profile) -> Json:
 
     entries = [{"label": "Note", "format": "string", "value": note} for note in notes(profile)]
     # The profiler hides threads that took no samples, and with them the power tracks.
-    busiest = sorted(
-        enumerate(
-            (one["energy_j"] for node in profile.nodes for one in thread_energies(node)),
-            len(profile.nodes),
-        ),
-        key=lambda thread: -thread[1],
-    )
-    shown = [index for index, _ in busiest[:_THREADS_SHOWN]]
+    thread_j = np.concatenate([node.thread_idle_j + _active_j(node) for node in profile.nodes])
+    shown = (len(profile.nodes) + np.argsort(-thread_j, kind="stable")[:_THREADS_SHOWN]).tolist()
     return {
         "version": _GECKO_VERSION,
         "preprocessedProfileVersion": _PROCESSED_VERSION,
@@ -112,7 +113,7 @@ def _meta(profile: Profile) -> Json:
         ],
         "markerSchema": [
             schema("Region", _REGION_FIELDS, "timeline-overview"),
-            schema("Thread", _REGION_FIELDS[:3]),
+            schema("Thread", _THREAD_FIELDS),
             schema("Gap", (), "timeline-overview"),
         ],
         "extra": [{"label": "wattline", "entries": entries}],
@@ -142,61 +143,83 @@ def _machine(node: NodeProfile, lane: Lane, strings: Strings) -> Json:
         for gap in steps(domain).gaps
     ]
     name, start, end = np.array(gaps).reshape(-1, 3).T
-    markers = _markers(name.astype(np.int64), start, end, [{"type": "Gap"}] * len(gaps))
-    samples = table(0, stack=[], time=[], weight=[]) | {"weightType": "tracing-ms"}
+    markers = _markers(
+        name.astype(np.int64),
+        _milliseconds(start),
+        _milliseconds(end),
+        [{"type": "Gap"}] * len(gaps),
+    )
+    samples = table(0, stack=[], time=[], weight=[], weightType="tracing-ms")
     return _thread(lane, samples, markers)
 
 
-def _threads(
-    node: NodeProfile, work: Activity, lanes: list[Lane], strings: Strings, interval_s: float
-) -> Iterator[Json]:
-    regions = node.regions
-    region_names = np.array([strings[name] for name in regions.names], np.int64)
-    by_thread = np.lexsort((regions.start, regions.thread))
-    numbers = np.arange(len(lanes) + 1)
-    work_edges = np.searchsorted(work.lane, numbers)
-    region_edges = np.searchsorted(regions.thread[by_thread], numbers)
-    for index, (lane, energies) in enumerate(zip(lanes, thread_energies(node), strict=True)):
-        mine = Activity._make(column[work_edges[index] : work_edges[index + 1]] for column in work)
-        spans = by_thread[region_edges[index] : region_edges[index + 1]]
-        born, died = (times[index] for times in node.thread_lifetimes)
-        markers = _markers(
-            np.append(strings["thread energy"], region_names[regions.region[spans]]),
-            np.append(born, regions.start[spans]),
-            np.append(died, regions.end[spans]),
-            Batches(_payloads(energies, regions, spans)),
+def _active_j(node: NodeProfile) -> Floats:
+    return sums(node.costs.thread, node.costs.joules, len(node.threads))
+
+
+def _parts(thread: Ints, threads: int) -> Iterator[slice]:
+    """Each thread's part of columns that are sorted by thread."""
+    edges = np.searchsorted(thread, np.arange(threads + 1)).tolist()
+    return (slice(*ends) for ends in pairwise(edges))
+
+
+def _thread_markers(node: NodeProfile, strings: Strings) -> Iterator[Json]:
+    """For each thread, one that spans its life, and then its regions."""
+    spans, count = node.regions, len(node.threads)
+    names = np.array([strings[name] for name in spans.names], np.int64)[spans.region]
+    thread = np.append(np.arange(count), spans.thread)
+    order = np.lexsort((np.append(np.full(count, -np.inf), spans.start), thread))
+    name, start, end, idle_j, active_j, calls = (
+        np.append(of_threads, of_spans)[order]
+        for of_threads, of_spans in (
+            (np.full(count, strings["thread energy"]), names),
+            (node.thread_lifetimes[0], spans.start),
+            (node.thread_lifetimes[1], spans.end),
+            (node.thread_idle_j, spans.idle_j),
+            (_active_j(node), spans.active_j),
+            (np.zeros(count), spans.calls),
         )
-        yield _thread(lane, _samples(mine, interval_s), markers)
+    )
+    start, end = _milliseconds(start), _milliseconds(end)
+    columns = (order < count, idle_j + active_j, idle_j, active_j, calls)
+    for mine in _parts(thread[order], count):
+        batches = batches_of(*(column[mine] for column in columns))
+        data = Batches(list(map(_payload, *batch)) for batch in batches)
+        yield _markers(name[mine], start[mine], end[mine], data)
 
 
-def _payloads(thread: dict[str, float], regions: RegionCosts, spans: Ints) -> Iterator[list[Json]]:
-    yield [{"type": "Thread", **thread}]
-    idle_j, active_j = regions.idle_j[spans], regions.active_j[spans]
-    for columns in batches_of(idle_j + active_j, idle_j, active_j, regions.calls[spans]):
-        yield [
-            dict(zip(_REGION_FIELDS, values, strict=True), type="Region")
-            for values in zip(*columns, strict=True)
-        ]
+def _payload(is_thread: bool, *figures: float) -> Json:
+    kind, fields = ("Thread", _THREAD_FIELDS) if is_thread else ("Region", _REGION_FIELDS)
+    return dict(zip(fields, figures, strict=False), type=kind)
 
 
-def _samples(work: Activity, interval_s: float) -> Json:
-    """Evenly spaced in CPU time: the profiler ignores weights when it merges threads."""
-    used_s = running_total(work.cpu_s)
-    position = (np.arange(round(used_s[-1] / interval_s)) + 0.5) * interval_s
-    cost = np.minimum(np.searchsorted(used_s, position), len(work.cpu_s)) - 1
+def _samples(work: Activity, threads: int, interval_s: float) -> Iterator[Json]:
+    """Each thread's, evenly spaced in CPU time: the profiler ignores weights when it merges
+    threads."""
+    used_s, edges = running_total(work.cpu_s), np.searchsorted(work.lane, np.arange(threads + 1))
+    counts = np.rint(np.diff(used_s[edges]) / interval_s).astype(np.int64)
+    thread = np.repeat(np.arange(threads), counts)
+    nth = np.arange(len(thread)) - np.repeat(np.cumsum(counts) - counts, counts)
+    position = used_s[edges[thread]] + (nth + 0.5) * interval_s
+    cost = np.minimum(np.searchsorted(used_s, position), edges[thread + 1]) - 1
     share = ratio(position - used_s[cost], work.cpu_s[cost])
-    time = np.maximum.accumulate(work.start[cost] + share * (work.end - work.start)[cost])
+    time = work.start[cost] + share * (work.end - work.start)[cost]
+    time = np.maximum.accumulate(thread + 1j * time).imag  # never back, within a thread
     # A stack is drawn until the next sample, so each sleep begins with one that has no stack.
-    sleeps = np.flatnonzero(np.diff(time, append=np.inf) > 2 * interval_s)
+    is_last = np.diff(thread, append=threads) > 0
+    sleeps = np.flatnonzero(is_last | (np.diff(time, append=np.inf) > 2 * interval_s))
+    thread = np.insert(thread, sleeps + 1, thread[sleeps])
     stack = np.insert(work.stack[cost], sleeps + 1, -1)
     weight = (stack >= 0) * _milliseconds(np.array(interval_s))
-    return table(
-        len(stack),
-        stack=indices_or_null(stack),
-        time=_milliseconds(np.insert(time, sleeps + 1, time[sleeps] + interval_s)),
-        weight=weight,
-        threadCPUDelta=np.round(np.append(0, weight)[:-1] * 1e3).astype(np.int64),
-    ) | {"weightType": "tracing-ms"}
+    columns = {
+        "stack": indices_or_null(stack),
+        "time": _milliseconds(np.insert(time, sleeps + 1, time[sleeps] + interval_s)),
+        "weight": weight,
+        "threadCPUDelta": np.round(np.roll(weight, 1) * 1e3).astype(np.int64),
+    }
+    for mine in _parts(thread, threads):
+        own = {name: column[mine] for name, column in columns.items()}
+        yield table(mine.stop - mine.start, **own, weightType="tracing-ms")
 
 
 def _interval_s(profile: Profile) -> float:
@@ -224,14 +247,14 @@ def _thread(lane: Lane, samples: Json, markers: Json) -> Json:
     }
 
 
-def _markers(name: Ints, start: Floats, end: Floats, data: Any) -> Json:
+def _markers(name: Ints, start_ms: Floats, end_ms: Floats, data: Any) -> Json:
     return table(
         len(name),
         name=name,
-        startTime=_milliseconds(start),
-        endTime=_milliseconds(end),
-        phase=np.full(len(name), _INTERVAL_MARKER),
-        category=np.full(len(name), ENERGY),
+        startTime=start_ms,
+        endTime=end_ms,
+        phase=[_INTERVAL_MARKER] * len(name),
+        category=[ENERGY] * len(name),
         data=data,
     )
 

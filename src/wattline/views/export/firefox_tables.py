@@ -2,8 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from wattline.core.arrays import Ints
 from wattline.core.frame import KERNEL, UNSAMPLED, Frame
-from wattline.views.export.encoding import Strings, indices_or_null
+from wattline.views.export.encoding import Strings
 from wattline.views.export.stacks import Stacks, functions_of
 
 CATEGORIES = {"Other": "grey", "Program": "blue", "Kernel": "orange", "Energy": "green"}
@@ -42,6 +46,12 @@ def code_tables(stacks: Stacks, strings: Strings) -> Json:
 
 def _category(frame: Frame) -> int:
     return {KERNEL: _KERNEL, UNSAMPLED: _OTHER}.get(frame.name, _PROGRAM)
+
+
+def indices_or_null(indices: Ints) -> NDArray[np.object_]:
+    cells = indices.astype(object)
+    cells[indices < 0] = None
+    return cells
 
 
 def table(length: int, **columns: Any) -> Json:

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from wattline.core.arrays import Floats
+from wattline.core.arrays import Floats, distinct
 from wattline.core.frame import GPU
 from wattline.core.profile import Profile
 from wattline.core.results import NodeProfile
@@ -42,7 +42,7 @@ def _events(profile: Profile) -> _Events:
     names = [to_json(printable(frame.name)) for frame in stacks.tree.frames]
     for node, machine, work, chart in zip(profile.nodes, machines, works, charts, strict=True):
         threads = dict(enumerate(lanes.threads(node)))
-        for lane in np.unique(work.lane[work.lane >= len(node.threads)]).tolist():
+        for lane in distinct(work.lane[work.lane >= len(node.threads)]).tolist():
             threads[lane] = lanes.beside(threads[lane - len(node.threads)], GPU)
         yield _names([machine, *threads.values()])
         yield from _machine(node, machine)

@@ -1,6 +1,6 @@
 """One call tree for all nodes, in which no stack appears twice."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from wattline.core.calltree import CallTree
 from wattline.core.frame import Frame
 from wattline.core.profile import Profile
 from wattline.core.results import NodeProfile
+from wattline.views.trees import distinct_frames, merge
 
 _FRAMES_PER_BATCH = 200_000
 
@@ -37,10 +38,15 @@ class Stacks:
         parts = [
             _task_tree(node) if by_task else (node.tree, node.costs.stack) for node in profile.nodes
         ]
-        joined, offsets = _joined([tree for tree, _ in parts], _line if lines else _function)
-        used = np.concatenate([stack + at for (_, stack), at in zip(parts, offsets, strict=True)])
-        self.tree, new_stack = _merged(joined, used)
-        self.of_costs = np.split(new_stack[used], np.cumsum([len(one) for _, one in parts])[:-1])
+        merged, places = merge(
+            [tree for tree, _ in parts],
+            lambda frame: (frame.function_key, frame.line if lines else None),
+        )
+        used = [place[stack] for place, (_, stack) in zip(places, parts, strict=True)]
+        self.tree, new_stack = _used_depth_first(merged, np.concatenate(used))
+        if not lines:
+            self.tree.frames = list(map(_at_entry, self.tree.frames))
+        self.of_costs = [new_stack[stack] for stack in used]
         self.depth = np.zeros(len(self.tree), np.int64)
         for depth, level in enumerate(self.tree.levels):
             self.depth[level] = depth
@@ -56,6 +62,21 @@ class Stacks:
         joules = sums(entry, np.concatenate([one.joules for one in costs]))
         cpu_s = sums(entry, np.concatenate([one.cpu_s for one in costs]))
         return Totals(keys // size, keys % size, joules, cpu_s)
+
+    def shared_depth(self, first: Ints, second: Ints) -> Ints:
+        """How many outer frames each pair of stacks has in common.
+
+        That is the least depth after the earlier stack, up to the later: the lesser of two
+        overlapping windows, whose length is a power of two.
+        """
+        low, high = np.minimum(first, second), np.maximum(first, second)
+        shared, least = self.depth[first] + 1, self.depth
+        power = np.frexp(high - low)[1] - 1
+        for step in range(power.max(initial=-1) + 1):
+            pairs, window = np.flatnonzero(power == step), 2**step
+            shared[pairs] = np.minimum(least[low[pairs] + 1], least[high[pairs] + 1 - window])
+            least = np.minimum(least[:-window], least[window:])
+        return shared
 
     def paths(self, stacks: Ints, label_of_frame: Ints) -> Iterator[list[list[int]]]:
         """Each stack's frames, outermost first, in batches that bound the memory."""
@@ -74,24 +95,12 @@ class Stacks:
 
 def functions_of(frames: list[Frame]) -> tuple[list[Frame], list[int]]:
     """A frame for each function, at its first line, and the function of each given frame."""
-    return _numbered(frames, _function)
+    functions, numbers = distinct_frames(frames, lambda frame: frame.function_key)
+    return list(map(_at_entry, functions)), numbers.tolist()
 
 
-def _line(frame: Frame) -> tuple[Hashable, Frame]:
-    return (frame.function_key, frame.line), frame
-
-
-def _function(frame: Frame) -> tuple[Hashable, Frame]:
-    return frame.function_key, frame._replace(line=frame.first_line or frame.line)
-
-
-_Identity = Callable[[Frame], tuple[Hashable, Frame]]
-
-
-def _numbered(frames: list[Frame], identify: _Identity) -> tuple[list[Frame], list[int]]:
-    known: dict[Hashable, tuple[int, Frame]] = {}
-    numbers = [known.setdefault(key, (len(known), one))[0] for key, one in map(identify, frames)]
-    return [frame for _, frame in known.values()], numbers
+def _at_entry(frame: Frame) -> Frame:
+    return frame._replace(line=frame.first_line or frame.line)
 
 
 def _task_tree(node: NodeProfile) -> tuple[CallTree, Ints]:
@@ -116,37 +125,12 @@ def _task_tree(node: NodeProfile) -> tuple[CallTree, Ints]:
     return CallTree(frames + node.tree.frames, frame, parent), task_count + leaf
 
 
-def _joined(trees: list[CallTree], identify: _Identity) -> tuple[CallTree, list[int]]:
-    """The trees side by side over one list of frames, and where each one starts."""
-    frames, numbers = _numbered([frame for tree in trees for frame in tree.frames], identify)
-    number = np.array(numbers, np.int64)
-    frame, parent, offsets = [], [], []
-    stack_count = frame_count = 0
-    for tree in trees:
-        frame.append(number[frame_count + tree.frame])
-        parent.append(np.where(tree.parent >= 0, tree.parent + stack_count, -1))
-        offsets.append(stack_count)
-        stack_count += len(tree)
-        frame_count += len(tree.frames)
-    return CallTree(frames, np.concatenate(frame), np.concatenate(parent)), offsets
-
-
-def _merged(tree: CallTree, used: Ints) -> tuple[CallTree, Ints]:
-    """Only the used stacks and their callers, once each. Also gives the old stacks' new numbers."""
-    needed = tree.subtree_sums(np.bincount(used, minlength=len(tree)).astype(np.float64)) > 0
-    new = np.full(len(tree) + 1, -1)  # the extra entry is the parent of a root
-    keys, count, width = [], 0, max(len(tree.frames), 1)
-    for level in tree.levels:
-        level = level[needed[level]]
-        distinct, index = np.unique(
-            new[tree.parent[level]] * width + tree.frame[level], return_inverse=True
-        )
-        new[level] = count + index
-        count += len(distinct)
-        keys.append(distinct)
-    parent, frame = np.divmod(np.concatenate(keys), width)
-    position = np.append(CallTree(tree.frames, frame, parent).preorder[0], -1)
-    order = np.argsort(position[:-1])
-    kept, frame = np.unique(frame[order], return_inverse=True)
-    frames = [tree.frames[index] for index in kept]
-    return CallTree(frames, frame, position[parent[order]]), position[new]
+def _used_depth_first(tree: CallTree, used: Ints) -> tuple[CallTree, Ints]:
+    """Only the used stacks and their callers. Also gives the old stacks' new numbers."""
+    uses = np.bincount(used, minlength=len(tree)).astype(np.float64)
+    needed = np.flatnonzero(tree.subtree_sums(uses))
+    order = needed[np.argsort(tree.preorder[0][needed])]
+    new = np.full(len(tree) + 1, -1)  # the last stands for a root's parent
+    new[order] = np.arange(len(order))
+    kept, frame = np.unique(tree.frame[order], return_inverse=True)
+    return CallTree([tree.frames[index] for index in kept], frame, new[tree.parent[order]]), new

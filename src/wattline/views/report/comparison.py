@@ -10,7 +10,8 @@ import numpy as np
 
 from wattline.core.profile import Profile
 from wattline.core.units import quantity
-from wattline.views.report.code import Code, merge
+from wattline.views.report.code import Code
+from wattline.views.trees import merge
 
 _SAME_IDLE = 0.02
 

@@ -8,10 +8,10 @@ import numpy as np
 from wattline.analysis.sharing import mean_over
 from wattline.analysis.slices import Cumulative
 from wattline.core.arrays import Floats, Ints, ratio, running_total
-from wattline.core.frame import GPU
 from wattline.core.results import NodeProfile
 from wattline.views.report.curves import Clock, cause_j
 from wattline.views.report.stretches import Stretches
+from wattline.views.trees import on_gpu
 
 _NEVER_OPEN = -1
 
@@ -31,8 +31,7 @@ class Work:
     def costs(self, stack_of: Ints, stacks: int, counters: list[str]) -> dict[str, Any]:
         """Labelled by stack. Thread N has track 2N, and 2N + 1 for its work on a GPU."""
         node, costs = self._node, self._node.costs
-        is_gpu = np.array([frame.name == GPU for frame in node.tree.frames], bool)
-        track = 2 * costs.thread + is_gpu[node.tree.frame[costs.stack]]
+        track = 2 * costs.thread + on_gpu(node)
         idle_w = ratio(self._idle_j * (self._cpu_s > 1e-9), self._cpu_s)
         amounts = {
             "joules": costs.joules,
