@@ -16,7 +16,7 @@ from wattline.analysis.notes import attribution_caveats, unsampled_caveats
 from wattline.analysis.parallel import for_each
 from wattline.analysis.regions import Spans
 from wattline.analysis.segments import Segments, label
-from wattline.analysis.sharing import mean_over, share_out
+from wattline.analysis.sharing import idle_rates, mean_over, share_out
 from wattline.analysis.slices import Cumulative
 from wattline.analysis.slow import shaped
 from wattline.analysis.soundness import check_facts, check_node, check_run, checked_profile
@@ -274,15 +274,12 @@ class _Node:
 
     def _idle_by_thread(self, idle_j: Floats) -> Floats:
         """By CPU time in each interval; equally among the living threads when none ran."""
-        segments: Segments = self._segments
-        edges, count = self._edges, len(self._tasks.threads)
-        cpu_s = self._load.program.between(edges)
-        ran = cpu_s > 1e-9
-        per_cpu_s = mean_over(segments.start, segments.end, edges, ratio(idle_j * ran, cpu_s))
-        shares = sums(segments.thread, segments.cpu_s * per_cpu_s, count)
+        segments, edges, count = self._segments, self._edges, len(self._tasks.threads)
         born, died = self._tasks.lifetimes(self._node.duration_s)
-        living_s = Cumulative(born, died, died - born).between(edges)
-        shares += (died - born) * mean_over(born, died, edges, ratio(idle_j * ~ran, living_s))
+        busy_w, asleep_w = idle_rates(edges, idle_j, self._load.program.between(edges), born, died)
+        busy_j = segments.cpu_s * mean_over(segments.start, segments.end, edges, busy_w)
+        shares = sums(segments.thread, busy_j, count)
+        shares += (died - born) * mean_over(born, died, edges, asleep_w)
         if shares.sum() <= 0:
             shares = np.ones(count)
         return shares * idle_j.sum() / shares.sum()  # type: ignore[no-any-return]

@@ -97,8 +97,7 @@ class Load:
     def _busy_s(self, busy: Floats, idle: Floats) -> Floats:
         """The kernel times idleness exactly but only samples busy time, so prefer the former."""
         capacity = self.cpus * self.times
-        agree = abs(busy[-1] + idle[-1] - capacity[-1]) < 0.25 * capacity[-1]
-        return capacity - idle if agree else busy
+        return capacity - idle if accounts_for_all(busy[-1], idle[-1], capacity[-1]) else busy
 
     def _smoothed(self, cumulative: Floats) -> Floats:
         if cumulative[-1] < 1.5 * _TICK_S:
@@ -139,6 +138,11 @@ class Load:
         thread = np.full(len(unseen) - 1, tasks.add_placeholder(_UNSEEN))
         extra = Slices(thread, self.times[:-1], self.times[1:], np.diff(unseen))
         self.slices = self.slices.joined(extra.clipped(self.times[-1]))
+
+
+def accounts_for_all(busy_s: float, idle_s: float, capacity_s: float) -> bool:
+    """False where /proc/stat tells of other CPUs than ours, as it may in a container."""
+    return abs(busy_s + idle_s - capacity_s) < 0.25 * capacity_s
 
 
 def usage_timelines(node: NodeRecording, load: Load) -> dict[str, Floats]:

@@ -14,9 +14,9 @@ _work: Callable[[int], Any]  # in a worker
 
 def for_each(work: Callable[[int], _Result], count: int) -> list[_Result]:
     """`work` for each number below `count`. Forked workers inherit it, so it need not pickle."""
-    cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    cpus = len(os.sched_getaffinity(0)) if count >= _FEWEST_EACH and _may_fork() else 1
     workers = min(cpus, count // _FEWEST_EACH, _MOST_WORKERS)
-    if workers > 1 and threading.active_count() == 1:  # forking beside other threads may hang
+    if workers > 1:
         import multiprocessing
         from concurrent.futures import ProcessPoolExecutor
 
@@ -26,6 +26,11 @@ def for_each(work: Callable[[int], _Result], count: int) -> list[_Result]:
             ) as pool:
                 return list(pool.map(_do, range(count), chunksize=_BATCH))
     return [work(number) for number in range(count)]
+
+
+def _may_fork() -> bool:
+    """A child inherits the locks that other threads hold, also those that Python did not start."""
+    return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
 
 
 def _begin(work: Callable[[int], Any]) -> None:

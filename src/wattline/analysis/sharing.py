@@ -52,6 +52,15 @@ def share_out(
     return Shares(program_share, others_share, segment_j)
 
 
+def idle_rates(
+    edges: Floats, idle_j: Floats, cpu_s: Floats, born: Floats, died: Floats
+) -> tuple[Floats, Floats]:
+    """Each interval's idle joules per CPU-second; where no thread ran, per thread-second."""
+    ran = cpu_s > 1e-9
+    living_s = Cumulative(born, died, died - born).between(edges)
+    return ratio(idle_j * ran, cpu_s), ratio(idle_j * ~ran, living_s)
+
+
 def mean_over(start: Floats, end: Floats, edges: Floats, levels: Floats) -> Floats:
     """The mean, from each start to its end, of a level that is constant between edges."""
     last = len(levels) - 1

@@ -5,6 +5,7 @@ import numpy as np
 from wattline.analysis.energy import Series
 from wattline.analysis.load import Load
 from wattline.core.arrays import Floats, ratio, running_total, sums
+from wattline.models.regression import non_negative
 
 SLOW_S = 0.25
 _LAGS = np.arange(0, 31) / 10  # in updates
@@ -27,7 +28,7 @@ def without_lag(series: Series, resolution_s: float, inner: list[Series], load: 
     def error(lag_s: float) -> float:
         cause = np.diff(sum(np.interp(times - lag_s, *one) for one in causes))
         design = np.column_stack((cause, np.diff(times)))
-        fit = np.maximum(np.linalg.lstsq(design, np.diff(series.joules), rcond=None)[0], 0)
+        fit = non_negative(design, np.diff(series.joules))
         return float(np.sum((np.diff(series.joules) - design @ fit) ** 2))
 
     lags = _LAGS[_LAGS * resolution_s < times[-1] / 4] * resolution_s

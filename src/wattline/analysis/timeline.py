@@ -1,7 +1,6 @@
 """Puts the nodes of a job on one timeline, which begins when the first of them did."""
 
 from collections.abc import Sequence
-from statistics import median_low
 
 from wattline.core.recording import NodeRecording
 from wattline.core.results import Placing
@@ -19,7 +18,8 @@ def placings(nodes: Sequence[NodeRecording]) -> list[Placing]:
     ]
     if not dated:
         return found
-    usual, usual_s, _ = median_low([one for one in dated if one[2] == "reference"] or dated)
+    trusted = sorted([one for one in dated if one[2] == "reference"] or dated)
+    usual, usual_s, _ = trusted[(len(trusted) - 1) // 2]
     for index, (one, node) in enumerate(zip(found, nodes, strict=True)):
         if one.start_unix_s is None or (
             one.method == "wall_clock"

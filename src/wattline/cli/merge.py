@@ -41,5 +41,5 @@ def execute(arguments: argparse.Namespace) -> int:
         line += f", aligned {by} to within {duration(worst['uncertainty_s'])}"
     print(printable(line))
     for caveat in result["caveats"]:
-        tell(caveat["message"])
+        tell(f"note: {caveat['message']}")
     return 0

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from typing import BinaryIO
@@ -23,6 +23,25 @@ def refuse_to_overwrite(
 ) -> None:
     if is_same_file(given, output):
         raise WattlineError(f"cannot write {os.fspath(output)}: it is {what} itself")
+
+
+def check_outputs(
+    outputs: Iterable[str | os.PathLike[str] | None],
+    inputs: Iterable[str | os.PathLike[str] | None] = (),
+) -> None:
+    """Before work that may take hours: each can be written, and is no input or other output."""
+    taken = list(filter(None, inputs))  # some, such as a log, may not exist yet
+    for path in filter(None, outputs):
+        try:
+            target = writable_target(path)
+            if any(os.path.realpath(one) == target or is_same_file(one, path) for one in taken):
+                raise OSError("the command itself reads or writes that file")
+            probe = create_beside(target, "partial")
+            probe.close()
+            os.unlink(probe.name)
+        except OSError as error:
+            raise cannot_write(path, error) from None
+        taken.append(path)
 
 
 def writable_target(path: str | os.PathLike[str]) -> str:

@@ -16,12 +16,7 @@ from wattline.core.domain import Origin
 from wattline.core.errors import WattlineError
 from wattline.core.job import FAULTS, is_job, job_caveats, job_state, job_summary, machines
 from wattline.core.recording import Recording
-from wattline.core.results import (
-    IDLE_ORIGINS_STRONGEST_FIRST,
-    NodeProfile,
-    add_splits,
-    weakest_origin,
-)
+from wattline.core.results import NodeProfile, add_splits, weakest_idle_origin, weakest_origin
 from wattline.core.rows import Row, added_counters, rows
 from wattline.core.units import JOULES_PER_KWH, JOULES_PER_WH
 
@@ -68,8 +63,7 @@ class Profile:
 
     @property
     def idle_origin(self) -> str | None:
-        origins = {domain.idle_origin for domain in self._counted if domain.idle_origin}
-        return max(origins, key=IDLE_ORIGINS_STRONGEST_FIRST.index, default=None)
+        return weakest_idle_origin(domain.idle_origin for domain in self._counted)
 
     @property
     def energy_range_j(self) -> tuple[float, float] | None:

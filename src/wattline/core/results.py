@@ -63,6 +63,10 @@ def weakest_origin(domains: Iterable[DomainResult]) -> Origin:
     return max(origins, key=ORIGINS_STRONGEST_FIRST.index, default="modelled")
 
 
+def weakest_idle_origin(origins: Iterable[str | None]) -> str | None:
+    return max(filter(None, origins), key=IDLE_ORIGINS_STRONGEST_FIRST.index, default=None)
+
+
 class Process(NamedTuple):
     pid: int | None
     name: str
