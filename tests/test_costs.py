@@ -309,3 +309,24 @@ def test_a_run_that_would_have_another_size_is_refused(tmp_path, size):
     )
     with pytest.raises(WattlineError, match=r"sized\.c:4: the program gives n its value itself"):
         predict(path, values={"n": 10**5}, probe=True)
+
+
+@x86
+@pytest.mark.parametrize("others", [0, 60])
+def test_work_that_only_main_uses_is_still_priced(tmp_path, others):
+    """In a file with many other functions, only those reached are compiled."""
+    text = (
+        "KIND double a[1000000], *b;\nvoid *malloc(unsigned long);\n"
+        "void fill(int n) { for (int i = 0; i < n; i++) a[i] = b[i] / (i + 1); }\n"
+        "int main(int argc, char **argv) { b = malloc(8000000); fill(argc); return a[argc]; }\n"
+    )
+    (path := tmp_path / "own.c").write_text(
+        text + "".join(f"int f{n}(int x) {{ return x * {n}; }}\n" for n in range(others))
+    )
+    shared, private = (
+        predict(path, "fill", {"n": 10**6}, cflags=f"-O2 -DKIND={kind}", machine=MACHINE)
+        for kind in ("", "static")
+    )
+    assert private.facts["basis"] == "compiled"
+    assert private.duration_s == pytest.approx(shared.duration_s, rel=0.1)
+    assert shared.duration_s > 10**6 / load_table(MACHINE).clock_hz

@@ -100,9 +100,7 @@ def _argument(memory: Memory, parameter: Variable) -> Term:
 
 def _variables(program: Program) -> dict[str, Variable]:
     """By name; the entry's own win."""
-    functions = program.functions[::-1]
-    used = [one.variable for f in functions for one in f.expressions if one.variable]
-    return {one.name: one for one in (*used, *program.entry.parameters)}
+    return {one.name: one for one in (*reversed(program.variables), *program.entry.parameters)}
 
 
 def _check(program: Program, values: Mapping[str, float]) -> None:

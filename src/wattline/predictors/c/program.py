@@ -4,8 +4,10 @@ import gc
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from wattline.core.caveat import listed
@@ -60,6 +62,18 @@ class Program:
     def flags(self) -> dict[Path, list[str]]:
         """The flags that decide what each file means: -I, -D and the like, with full paths."""
         return {path: self._candidates[path] for path in self.units}
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        """Those that the functions reached use."""
+        used = (one.variable for function in self.functions for one in function.expressions)
+        return list(dict.fromkeys(filter(None, used)))
+
+    def defined_in(self, path: Path) -> list[Variable]:
+        """The variables used that a file defines outside its functions."""
+        unit = self.units[path]
+        named = (one for one in self.variables if one.name in unit.globals)
+        return [one for one in named if unit.variable(unit.globals[one.name]) is one]
 
     def sources(self) -> dict[str, dict[int, str]]:
         """The lines of each function reached."""
@@ -137,21 +151,18 @@ class Program:
                     function.callees[name] = callee
                     self.functions += [] if callee in seen else [callee]
                     seen.add(callee)
-        for function in self.functions:
+        for function in _cycles(self.functions):
             function.recursive = function in reached_from(function)
-        for function in self.functions:
-            used = [one.variable for one in function.expressions if one.variable]
-            for variable in used:
-                if variable.storage == "global" and variable.initial is None:
-                    self._initialise(variable)
+        for path, unit in self.units.items():
+            for variable in self.defined_in(path):
+                initialise(unit, variable, unit.globals[variable.name])
         if entry.name != "main":
             self._find_constants()
 
     def _find_constants(self) -> None:
-        used = {one.variable for f in self.functions for one in f.expressions if one.variable}
         plain = {
             one: one.initial.value
-            for one in used
+            for one in self.variables
             if one.initial and one.initial.op == "constant" and not one.constant
         }
         every = self._every_function() if plain else []
@@ -170,12 +181,6 @@ class Program:
         for function in reached:
             found = (self.find(name, function) for name in _called_names(function))
             reached += [one for one in found if one and one not in reached]
-
-    def _initialise(self, variable: Variable) -> None:
-        for unit in self.units.values():
-            declaration = unit.globals.get(variable.name)
-            if declaration and unit.variable(declaration) is variable:
-                initialise(unit, variable, declaration)
 
     def read_hints(self, side_file: Path | None) -> None:
         sites = [site for one in self.functions for site in (one.site, *one.sites)]
@@ -203,6 +208,16 @@ class Program:
 
 def _called_names(function: Function) -> list[str]:
     return list(dict.fromkeys(one.name for one in function.expressions if one.op == "call"))
+
+
+def _cycles(functions: Sequence[Function]) -> set[Function]:
+    """Those that a recursion may hold: what is left when callers are peeled off from the top."""
+    callers = Counter(one for function in functions for one in function.callees.values())
+    peeled = [one for one in functions if not callers[one]]
+    for function in peeled:
+        callers.subtract(function.callees.values())
+        peeled += (one for one in function.callees.values() if not callers[one])
+    return set(functions).difference(peeled)
 
 
 def reached_from(function: Function, avoiding: Sequence[Function] = ()) -> set[Function]:

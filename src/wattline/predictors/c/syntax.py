@@ -55,6 +55,7 @@ class Variable:
     place: Place
     initial: "Expression | None" = None  # of a global
     constant: bool = False
+    static: bool = False  # a global that other files cannot name
     in_memory: bool = False  # an array, a struct, or a scalar whose address is taken
 
 

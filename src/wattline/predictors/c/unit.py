@@ -120,8 +120,8 @@ class Unit:
             if declaration.kind == Kind.PARAMETER:
                 made.storage, made.in_memory = "parameter", kind.kind == "struct"
             elif clang.Cursor_hasVarDeclGlobalStorage(declaration):
-                made.storage = "global"
-                if not is_static(declaration):
+                made.storage, made.static = "global", is_static(declaration)
+                if not made.static:
                     made = self._shared.setdefault(made.name, made)
             self._variables[key] = made
         return self._variables[key]

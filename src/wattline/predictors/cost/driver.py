@@ -1,17 +1,47 @@
-"""A `main` that calls one function on random data."""
+"""The C that is put around a user's file, such as a `main` that calls it on random data."""
 
+import re
 from collections.abc import Iterator, Mapping
 from importlib import resources
 from pathlib import Path
 
 from wattline.core.errors import WattlineError
 from wattline.predictors.c.program import Program
-from wattline.predictors.c.syntax import Type, Variable
-from wattline.predictors.cost.code.compiled import is_specialised
+from wattline.predictors.c.syntax import Function, Type, Variable
+from wattline.predictors.cost.toolchain import CompileError
 
+# So that what the function never reaches need not be linked.
+PRUNED = ("-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
+_HIDE_MAIN = "#define main __attribute__((unused)) static inline wattline_unused_main\n"
 _DECLARATIONS = "void *wattline_array(char, long, long, void *);\nvoid wattline_refill(void);\n"
 _STREAMS = ("stdin", "stdout", "stderr")
 _ROW_PADDING = 16  # as malloc leaves between blocks
+
+
+def is_specialised(entry: Function) -> bool:
+    """A static function is compiled for the sizes that its callers pass."""
+    return entry.static and not entry.recursive
+
+
+def including(path: Path, keep_main: bool) -> str:
+    if re.search(r'["\n]', str(path)):
+        raise CompileError(f"{path} cannot be named in an #include")
+    return f'{"" if keep_main else _HIDE_MAIN}#include "{path}"\n#undef main\n'
+
+
+def keeping_statics(program: Program, path: Path) -> str:
+    """Reads and writes them, as the program's own main would. Without it, a compiler drops the
+    work whose results only main reads, and takes what only main sets to be zero."""
+    uses = [
+        f"((volatile char *)&{one.name})[wattline_at] += 1;"
+        if one.in_memory
+        else f"{{ __typeof__({one.name}) volatile wattline_copy = {one.name}; "
+        f"{one.name} = wattline_copy; }}"
+        for one in program.defined_in(path)
+        if one.static and not one.constant and one.name not in program.constants
+    ]
+    body = " ".join(uses)
+    return f"__attribute__((used)) static void wattline_keep(long wattline_at) {{ {body} }}\n"
 
 
 def write_support(name: str, folder: Path) -> Path:
@@ -54,8 +84,7 @@ def driver_source(
 def _globals(program: Program, values: Mapping[str, float]) -> Iterator[Variable]:
     """Those that were given a value, and pointers that the program's main would have set."""
     functions = program.functions
-    used = (one.variable for function in functions for one in function.expressions)
-    for one in dict.fromkeys(filter(None, used)):
+    for one in program.variables:
         file, line = one.place
         is_local = any(
             f.place.file == file and f.place.line <= line <= f.last_line for f in functions

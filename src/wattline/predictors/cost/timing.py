@@ -18,8 +18,13 @@ from wattline.core.errors import WattlineError
 from wattline.predictors.c.flow import Call as SourceCall
 from wattline.predictors.c.flow import Flow
 from wattline.predictors.c.program import Program
-from wattline.predictors.cost.code.compiled import including
-from wattline.predictors.cost.driver import driver_source, write_support
+from wattline.predictors.cost.driver import (
+    PRUNED,
+    driver_source,
+    including,
+    keeping_statics,
+    write_support,
+)
 from wattline.predictors.cost.slices import Slice
 from wattline.predictors.cost.toolchain import Build, compile_c
 
@@ -44,8 +49,6 @@ _START = (
     " int wattline_timer __attribute__((cleanup(wattline_left), unused)) = "
     "(wattline_depth++ ? 0 : (wattline_enter({arguments}), 0));"
 )
-# So that what the function never reaches need not be linked.
-_PRUNED = ("-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
 
 
 class Plan(NamedTuple):
@@ -135,10 +138,11 @@ def timed_program(
                 copy = _with_timer(program, names, forced, plan.slices, folder)
                 text = _TIMER + including(copy, keep_main=own_main)
                 text += "" if own_main else driver_source(program, values, "1", largest)
+            text += "" if own_main else keeping_statics(program, path)
             (source := folder / f"{number}.c").write_text(text, errors="surrogateescape")
             objects.append(source.with_suffix(".o"))
             flags = [*program.flags[path], *build.code_flags, f"-iquote{path.parent}", "-w"]
-            flags += ["-fno-openmp", *_PRUNED[:2]]
+            flags += ["-fno-openmp", *PRUNED[:2]]
             compile_c(build.compiler, [*flags, "-c", source, "-o", objects[-1]])
         log, executable = folder / "log", folder / "program"
         settings = {
@@ -149,7 +153,7 @@ def timed_program(
         }
         support = [write_support(one, folder) for one in ("timer.c", "driver.c")]
         flags = [f"-D{macro}={value}" for macro, value in settings.items()]
-        flags += ["-O1", "-w", f"-I{resources.files('wattline') / 'clients'}", _PRUNED[2]]
+        flags += ["-O1", "-w", f"-I{resources.files('wattline') / 'clients'}", PRUNED[2]]
         libraries = [*build.link_flags, "-lm", "-pthread"]
         compile_c(build.compiler, [*flags, *objects, *support, *libraries, "-o", executable])
         yield Timed(

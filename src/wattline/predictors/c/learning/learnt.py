@@ -14,7 +14,7 @@ from wattline.predictors.c.learning.runs import Runner, Sample, size_macros
 from wattline.predictors.c.program import Program, deep_nesting
 from wattline.predictors.c.syntax import Expression, Site
 from wattline.predictors.c.tracing.supply import Estimate
-from wattline.predictors.cost.timing import filled as filled
+from wattline.predictors.cost.timing import filled
 from wattline.predictors.cost.toolchain import Build
 
 _FEWEST_SIZES = 3

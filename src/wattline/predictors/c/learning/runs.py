@@ -14,9 +14,8 @@ from typing import NamedTuple
 from wattline.core.errors import WattlineError
 from wattline.predictors.c.learning.instrument import Slots, size_parameters
 from wattline.predictors.c.program import Program
-from wattline.predictors.cost.code.compiled import including
-from wattline.predictors.cost.driver import driver_source, write_support
-from wattline.predictors.cost.timing import filled as filled
+from wattline.predictors.cost.driver import PRUNED, driver_source, including, write_support
+from wattline.predictors.cost.timing import filled
 from wattline.predictors.cost.toolchain import Build, compile_c
 
 _SIZE_MACRO = re.compile(r"-D(\w+)=(\d+)[uUlL]*")
@@ -26,8 +25,6 @@ _LONGEST_RUN_S = 1.0  # expected, once there are enough sizes
 _ENOUGH_SIZES = 4
 _LIMIT_S, _LIMIT_OF_ONLY_RUN_S = 20, 120
 _MOST_STRETCHES = 1000
-# So that what the function never reaches need not be linked.
-_PRUNED = ("-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
 
 
 class Sample(NamedTuple):
@@ -128,10 +125,10 @@ class Runner:
             objects.append(folder / f"{number}.o")
             if text not in self._built[number : number + 1]:
                 (source := folder / f"{number}.i").write_bytes(text)
-                flags = [*program.flags[path], "-O1", "-w", "-fno-openmp", *_PRUNED[:2]]
+                flags = [*program.flags[path], "-O1", "-w", "-fno-openmp", *PRUNED[:2]]
                 compile_c(compiler, [*flags, "-c", source, "-o", objects[-1]])
         self._support = self._support or self._compile_support()
-        libraries = [*self._build.link_flags, "-lm", "-pthread", _PRUNED[2]]
+        libraries = [*self._build.link_flags, "-lm", "-pthread", PRUNED[2]]
         libraries += {"-fopenmp"}.intersection(*program.flags.values())
         compile_c(compiler, [*objects, *self._support, *libraries, "-o", folder / "program"])
         self._built = texts

@@ -1,6 +1,5 @@
 """The program as the user's compiler translates it, with the user's flags."""
 
-import re
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from wattline.predictors.cost.code.settings import OPAQUE, with_settings
 from wattline.predictors.cost.code.trace import Pass
 from wattline.predictors.cost.code.values import OBJECT_BITS, STACK, State, address_of
 from wattline.predictors.cost.code.walk import UnreadableError, Walker
+from wattline.predictors.cost.driver import including, is_specialised, keeping_statics
 from wattline.predictors.cost.toolchain import Build, CompileError, compile_c, has_compiler
 
 _ENTRY, _TARGET = "wattline_entry", "wattline_target"
@@ -22,10 +22,10 @@ _TO_ASSEMBLY = ("-S", "-g1", "-w", "-fno-lto", "-fno-openmp", "-fno-verbose-asm"
 # The source's counts are of calls, so recursion must stay recursion.
 _KEEP_RECURSION = ("-fno-optimize-sibling-calls", "--param=max-inline-recursive-depth-auto=0")
 _MOST_LINES, _MOST_LOOPS = 5000, 500  # loops are counted on each call path
+_MOST_UNREACHED = 50  # functions that are compiled too, since they sway what is inlined
 _MUST_BE_FOLLOWED = 0.1  # a loop with this share of all iterations
 _NOT_X86 = "the code is not for x86-64 Linux"
 _ONLY_X86 = f"#if !defined __x86_64__ || !defined __ELF__\n#error {_NOT_X86}\n#endif\n"
-_HIDE_MAIN = "#define main __attribute__((unused)) static inline wattline_unused_main\n"
 
 _listings: WeakKeyDictionary[Program, dict[tuple[Build, str], Listing]] = WeakKeyDictionary()
 
@@ -84,11 +84,6 @@ def follow(
     return body, walker.libraries
 
 
-def is_specialised(entry: Function) -> bool:
-    """A static function is compiled for the sizes that its callers pass."""
-    return entry.static and not entry.recursive
-
-
 def _caller(entry: Function, values: Mapping[str, float]) -> str:
     """A function without arguments that calls the entry, so no calling convention is needed."""
     declarations, arguments = [], []
@@ -110,16 +105,24 @@ def _caller(entry: Function, values: Mapping[str, float]) -> str:
             *declarations,
             f"extern __typeof__({entry.name}) {_TARGET};",
             # Its address is taken, so that a static or inline function is kept.
-            *([] if is_specialised(entry) else [f"void *wattline_kept = (void *){entry.name};"]),
+            *(
+                []
+                if is_specialised(entry)
+                else [f"__attribute__((used)) void *wattline_kept = (void *){entry.name};"]
+            ),
             f"void {_ENTRY}(void) {{ {call}; }}\n",
         ]
     )
 
 
-def including(path: Path, keep_main: bool) -> str:
-    if re.search(r'["\n]', str(path)):
-        raise CompileError(f"{path} cannot be named in an #include")
-    return f'{"" if keep_main else _HIDE_MAIN}#include "{path}"\n#undef main\n'
+def _exporting(program: Program, path: Path) -> str:
+    """With -fwhole-program, gcc compiles only these and what they reach."""
+    own = [one for one in program.functions if program.file_of(one) == path]
+    names = [one.name for one in (*own, *program.defined_in(path)) if not one.static]
+    if path == program.file_of(program.entry):
+        names.append(_ENTRY)
+    mark = "extern __typeof__({0}) {0} __attribute__((externally_visible));\n"
+    return "".join(map(mark.format, names))
 
 
 def _listing(
@@ -128,6 +131,10 @@ def _listing(
     keep_main = any(one.name == "main" for one in program.functions)
     whole = including(path, keep_main)
     text = _ONLY_X86 + (whole.replace(f'#include "{path}"', edited) if edited else whole) + caller
+    text += "" if keep_main else keeping_statics(program, path)
+    pruning = []
+    if len(program.units[path].functions) > len(program.functions) + _MOST_UNREACHED:
+        text, pruning = text + _exporting(program, path), ["-fwhole-program"]
     known = _listings.setdefault(program, {})
     if (build, text) not in known:
         recursion: Sequence[str] = _KEEP_RECURSION * any(f.recursive for f in program.functions)
@@ -135,7 +142,9 @@ def _listing(
             (source := Path(folder, "entry.c")).write_text(text, errors="surrogateescape")
             flags = ["-iquote", str(path.parent), *program.flags[path], *build.code_flags]
             try:
-                assembly = compile_c(build.compiler, [*flags, *recursion, *_TO_ASSEMBLY, source])
+                assembly = compile_c(
+                    build.compiler, [*flags, *recursion, *pruning, *_TO_ASSEMBLY, source]
+                )
             except CompileError as error:
                 # If the file itself is refused, that is the user's to know.
                 compile_c(build.compiler, [*flags, "-w", "-fsyntax-only", "-xc", path])
@@ -148,8 +157,7 @@ def _listing(
 def _initial_state(program: Program, values: Mapping[str, float]) -> State:
     state = State({"rsp": STACK << OBJECT_BITS | 1 << OBJECT_BITS - 1})
     state.update({address_of(OPAQUE + name): int(value) for name, value in values.items()})
-    used = (one.variable for function in program.functions for one in function.expressions)
-    named = {one.name: one for one in used if one and one.storage == "global"}
+    named = {one.name: one for one in program.variables if one.storage == "global"}
     named |= {f"wattline_{n}": one for n, one in enumerate(program.entry.parameters)}
     for symbol, variable in named.items():
         if variable.type.kind == "int" and variable.name in values:

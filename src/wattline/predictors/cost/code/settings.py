@@ -39,8 +39,7 @@ def with_settings(
 def _overridden(
     program: Program, values: Mapping[str, float], counts: SourceCounts
 ) -> Iterator[tuple[Place, str, str]]:
-    used = (one.variable for function in program.functions for one in function.expressions)
-    for one in dict.fromkeys(one for one in used if one and one.name in values):
+    for one in (one for one in program.variables if one.name in values):
         if one.storage == "global" and one.initial and one.initial.value != values[one.name]:
             yield real_place(one.place), one.name, repr(values[one.name])
     members = {name.rpartition(".")[2]: name for name in values if "." in name}
