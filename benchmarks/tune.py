@@ -21,8 +21,8 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 import numpy as np
 
+from wattline.experiment.parameters import parameter
 from wattline.experiment.tuning.goal import Goal
-from wattline.experiment.tuning.parameters import parameter
 from wattline.experiment.tuning.replay import Replay
 from wattline.experiment.tuning.search import Search
 from wattline.experiment.tuning.space import Space

@@ -6,7 +6,6 @@ import pty
 import resource
 import signal
 import subprocess
-from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -76,7 +75,7 @@ def test_steps_run_in_order_and_unmeasured():
 def test_rounds_are_shuffled_and_balanced():
     candidates = [candidate(f"echo {name} >> order", name=name) for name in "abc"]
     with Runner(TrialOptions(seed=1)) as runner:
-        rounds = list(islice(runner.rounds(candidates), 6))
+        rounds = [runner.round(candidates) for _ in range(6)]
     assert all([trial.name for trial in trials] == list("abc") for trials in rounds)
     order = words("order")
     assert all(sorted(order[start : start + 3]) == list("abc") for start in range(0, 18, 3))

@@ -13,11 +13,11 @@ import pytest
 from support.commands import assert_refused, needs, start, wait_for, wattline
 
 from wattline import WattlineError
+from wattline.experiment.parameters import describe, parse_parameters
 from wattline.experiment.trials import Trial, TrialOptions
 from wattline.experiment.tuning import read_config, tune, tune_flags
 from wattline.experiment.tuning.flags import find_compiler
 from wattline.experiment.tuning.goal import Goal
-from wattline.experiment.tuning.parameters import describe, parse_parameters
 from wattline.experiment.tuning.space import Space
 from wattline.experiment.tuning.study import Effort, Study
 

@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wattline import WattlineError
+from wattline.experiment.parameters import parse_parameters, parse_values
+from wattline.experiment.templates import fill
 from wattline.experiment.tuning import read_config
 from wattline.experiment.tuning.job import Cores
-from wattline.experiment.tuning.parameters import parse_parameters, parse_values
 from wattline.experiment.tuning.search import Search
 from wattline.experiment.tuning.space import Space
-from wattline.experiment.tuning.templates import fill
 
 
 def space_of(*constraints, **params):

@@ -22,8 +22,7 @@ from dataclasses import fields
 from wattline.cli.firmware import frequency
 from wattline.cli.import_ import add_reading_options
 from wattline.cli.output import add_json_option, print_json, seconds, tell, terminal_width
-from wattline.cli.trials import Bar
-from wattline.cli.tuning import assignments
+from wattline.cli.trials import Bar, assignments
 from wattline.logs.options import Options
 from wattline.predictors.oracle.campaign import campaign
 from wattline.views.oracle import render_campaign

@@ -8,9 +8,9 @@ example:
 """
 
 import argparse
-import sys
+from functools import partial
 
-from wattline.cli.output import add_json_option, not_negative, print_json, tell, terminal_width
+from wattline.cli.output import add_json_option, add_top_option, print_result, tell
 from wattline.learn.classify import KINDS, classify
 from wattline.views.classification import render
 
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="a recording made with --counters")
     add("--by", choices=KINDS, metavar="KIND", help=f"also place each {', '.join(KINDS)}")
-    add("--top", type=not_negative, default=8, metavar="N", help="rows in each table; 0 for all")
+    add_top_option(parser)
     add("--against", metavar="FILE", help="another machine's signatures")
     add("--refresh", action="store_true", help="run the workloads again first")
     add_json_option(parser)
@@ -33,8 +33,5 @@ def execute(arguments: argparse.Namespace) -> int:
         refresh=arguments.refresh,
         progress=tell,
     )
-    if arguments.json:
-        print_json(found)
-    else:
-        print(render(found, arguments.by, int(arguments.top), terminal_width(sys.stdout)))
+    print_result(arguments, found, partial(render, by=arguments.by, top=arguments.top))
     return 0

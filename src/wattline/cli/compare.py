@@ -11,17 +11,20 @@ examples:
 """
 
 import argparse
-import os
 import re
-import sys
 
-from wattline.cli.output import add_json_option, print_json, seconds, terminal_width
-from wattline.cli.trials import add_cluster_options, add_trial_options, trial_options
+from wattline.cli.output import add_json_option, print_result, seconds
+from wattline.cli.trials import (
+    add_cluster_options,
+    add_objective_option,
+    add_trial_options,
+    trial_options,
+)
 from wattline.core.errors import WattlineError
-from wattline.core.files import cannot_write, create_beside, writable_target, write_text
+from wattline.core.files import check_outputs, write_text
 from wattline.core.units import JOULES_PER_KWH, JOULES_PER_WH
 from wattline.experiment.compare import compare
-from wattline.experiment.figures import OBJECTIVES
+from wattline.experiment.parameters import parse_share
 from wattline.experiment.samples import is_recording, is_saved
 from wattline.experiment.stopping import DEFAULT_MAX_RUNS, DEFAULT_MAX_TIME_S
 from wattline.views.comparison import markdown, render
@@ -32,27 +35,18 @@ _JOULES = {"": 1, "mJ": 1e-3, "J": 1, "kJ": 1e3, "MJ": 1e6}
 _JOULES |= {"Wh": JOULES_PER_WH, "kWh": JOULES_PER_KWH}
 
 
-def _quantity(text: str, units: dict[str, float], wanted: str) -> float:
-    match = _QUANTITY.fullmatch(text)
-    if not match or match[2] not in units:
-        raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
-    return float(match[1]) * units[match[2]]
-
-
-def _share(text: str) -> float:
-    # A bare 5 could mean 5% or 500%, and a gate that guessed wrong would pass everything.
-    return _quantity(text, {"%": 0.01}, "a percentage such as 5%")
-
-
 def _energy(text: str) -> float:
-    return _quantity(text, _JOULES, "an energy such as 40J, 2.5kJ or 0.1Wh")
+    match = _QUANTITY.fullmatch(text)
+    if not match or match[2] not in _JOULES:
+        raise argparse.ArgumentTypeError(f"{text!r} is not an energy such as 40J, 2.5kJ or 0.1Wh")
+    return float(match[1]) * _JOULES[match[2]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("sources", nargs="+", metavar="CMD", help="a command in quotes, or saved results")
     add("-n", "--name", action="append", default=[], help="name the candidates, in order")
-    add("--objective", choices=OBJECTIVES, default="energy", help="what the verdict is about")
+    add_objective_option(parser, "energy")
     add("--profile", action="store_true", help="add profiled runs, to name changed functions")
     add("--setup", metavar="CMD", help="run this once for each command, before its first run")
     add("--allow-failures", action="store_true", help="leave failed runs out, and carry on")
@@ -62,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     usual = f"{DEFAULT_MAX_TIME_S:g}, or what 10 rounds take"
     add("--max-time", type=seconds, metavar="S", help=f"at most this many seconds ({usual})")
     add = parser.add_argument_group("gate: exit with 1 if a candidate is above").add_argument
-    add("--fail-above", type=_share, metavar="5%", help="this much more than the baseline")
+    add("--fail-above", type=parse_share, metavar="P%", help="this much more than the baseline")
     add("--budget", type=_energy, metavar="ENERGY", help="this energy a run, such as 2.5kJ")
     add_trial_options(parser, warmup=1)
     add_cluster_options(parser)
@@ -102,12 +96,10 @@ def execute(arguments: argparse.Namespace) -> int:
 
             write_comparison(comparison, arguments.report)
     finally:  # a file that cannot be written must not cost the user the result
-        if arguments.json:
-            print_json(comparison.to_dict())
-        elif arguments.markdown == "-":
+        if arguments.markdown == "-":
             print(markdown(comparison), end="")
         else:
-            print(render(comparison, terminal_width(sys.stdout)))
+            print_result(arguments, comparison, render)
     return 0 if comparison.passed else _GATE_FAILED
 
 
@@ -119,16 +111,8 @@ def _check(arguments: argparse.Namespace) -> None:
         raise WattlineError("give two or more to compare, or one with --budget or -o")
     if arguments.json and arguments.markdown == "-":
         raise WattlineError("--json and --markdown cannot both go to stdout")
-    taken = {os.path.realpath(path) for path in (*sources, arguments.log) if path}
-    for path in (arguments.output, arguments.markdown, arguments.report):
-        if not path or (path == "-" and path is arguments.markdown):
-            continue
-        try:
-            target = writable_target(path)
-            if target in taken or is_recording(target):
-                raise OSError("it holds other results, or is being compared")
-            with create_beside(target, "partial") as probe:
-                os.unlink(probe.name)
-        except OSError as error:
-            raise cannot_write(path, error) from None
-        taken.add(target)
+    markdown_file = None if arguments.markdown == "-" else arguments.markdown
+    outputs = [path for path in (arguments.output, markdown_file, arguments.report) if path]
+    check_outputs(outputs, [*sources, arguments.log])
+    for path in filter(is_recording, outputs):
+        raise WattlineError(f"cannot write {path}: it holds a recording")

@@ -9,13 +9,11 @@ examples:
 """
 
 import argparse
-import os
-import sys
 from contextlib import suppress
 
-from wattline.cli.output import add_json_option, print_json, terminal_width
-from wattline.core.errors import WattlineError
-from wattline.learn.fitting import check_output, fit
+from wattline.cli.output import add_json_option, print_result
+from wattline.core.files import check_outputs
+from wattline.learn.fitting import fit
 from wattline.learn.method import DEFAULT_MOST_COUNTERS
 from wattline.learn.observations import DEFAULT_FOLDS
 from wattline.views.fit import render
@@ -57,17 +55,11 @@ def _seconds_or_column(text: str) -> float | str:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    page, model = arguments.report, arguments.output
-    check_output(page, arguments.data)
-    if page and model and os.path.realpath(page) == os.path.realpath(model):
-        raise WattlineError(f"the model and the report cannot both be {page}")
+    check_outputs([arguments.output, arguments.report], arguments.data)
     result = fit(arguments.data, **{k: v for k, v in vars(arguments).items() if k not in _OWN})
-    if page:
+    if arguments.report:
         from wattline.views.fit_report import fit_report
 
-        fit_report(result, page)
-    if arguments.json:
-        print_json(result.to_dict())
-    else:
-        print(render(result, terminal_width(sys.stdout)))
+        fit_report(result, arguments.report)
+    print_result(arguments, result, render)
     return 0

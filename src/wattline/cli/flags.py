@@ -14,7 +14,8 @@ examples:
 import argparse
 
 from wattline.cli.oracle import add_run_options, run_keywords
-from wattline.cli.tuning import add_search_options, command_line, search_and_print
+from wattline.cli.trials import command_line
+from wattline.cli.tuning import add_search_options, search_and_print
 from wattline.core.errors import WattlineError
 from wattline.experiment.tuning import tune_flags
 

@@ -17,8 +17,8 @@ from wattline.cli.firmware import add_firmware_options, firmware_keywords
 from wattline.cli.output import add_json_option, print_json, terminal_width
 from wattline.cli.source import add_set_option, settings
 from wattline.core.errors import WattlineError
-from wattline.experiment.figures import OBJECTIVES
-from wattline.experiment.tuning.parameters import parse_share
+from wattline.experiment.objectives import OBJECTIVES
+from wattline.experiment.parameters import parse_share
 
 _GATE_FAILED = 1
 _OF_VERDICTS = ("objective", "margin", "fail_above", "same_output")

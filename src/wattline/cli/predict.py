@@ -81,7 +81,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _options(arguments: argparse.Namespace, is_firmware: bool) -> dict[str, Any]:
-    from wattline.cli.tuning import assignments
+    from wattline.cli.trials import assignments
 
     for_source = source_keywords(arguments) | {
         name: value for name in ("model", "probe", "cflow") if (value := getattr(arguments, name))

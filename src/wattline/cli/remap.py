@@ -12,8 +12,7 @@ import argparse
 import sys
 
 from wattline.cli.output import add_view_options, print_profile
-from wattline.cli.trials import add_trial_options, trial_options
-from wattline.cli.tuning import command_line
+from wattline.cli.trials import add_trial_options, command_line, trial_options
 from wattline.core.errors import WattlineError
 from wattline.experiment.assembly import assemble
 from wattline.experiment.remap import remap
@@ -25,14 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help="keep the assembled recording in this file")
     add("--node", metavar="NAME", help="the one with the meter (the first host, or best measured)")
     add("--hosts", metavar="A,B,...", help="run the job on these")
-    add(
-        "-r",
-        "--runs",
-        type=int,
-        default=1,
-        metavar="N",
-        help="in each place; the median counts (1)",
-    )
+    add("-r", "--runs", type=int, default=1, metavar="N", help="in each place; the median counts")
     add("--keep", metavar="FOLDER", help="keep each run's recording here")
     add("--recording", metavar="FILE", help="each run writes this, as a batch script may")
     add_view_options(parser)

@@ -10,11 +10,16 @@ examples:
 """
 
 import argparse
-import sys
 
-from wattline.cli.output import add_json_option, print_json, terminal_width
-from wattline.cli.trials import add_cluster_options, add_trial_options, trial_options
-from wattline.cli.tuning import assignments, check_page, command_line
+from wattline.cli.output import add_json_option, print_result
+from wattline.cli.trials import (
+    add_cluster_options,
+    add_trial_options,
+    assignments,
+    command_line,
+    trial_options,
+)
+from wattline.core.files import check_outputs
 from wattline.experiment.scaling.api import DEFAULT_RUNS, scale
 from wattline.views.scaling import render
 
@@ -22,14 +27,7 @@ from wattline.views.scaling import render
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--counts", metavar="COUNTS", help="those to run")
-    add(
-        "-r",
-        "--runs",
-        type=int,
-        default=DEFAULT_RUNS,
-        metavar="N",
-        help=f"of each ({DEFAULT_RUNS})",
-    )
+    add("-r", "--runs", type=int, default=DEFAULT_RUNS, metavar="N", help="of each (%(default)s)")
     add("--predict", metavar="COUNTS", help="untried counts to predict (twice the largest)")
     add("--env", action="append", metavar="NAME=VALUE", help="for every step")
     add("--report", metavar="PAGE", help="write an HTML page with the curves")
@@ -44,8 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    if arguments.report:
-        check_page(arguments.report, [*(arguments.replay or ()), arguments.log])
+    check_outputs([arguments.report], [*(arguments.replay or ()), arguments.log])
     as_given = ("counts", "runs", "predict", "prepare", "cleanup", "replay", "energy_column")
     with trial_options(arguments) as options:
         scaling = scale(
@@ -61,8 +58,5 @@ def execute(arguments: argparse.Namespace) -> int:
 
             scaling_report(scaling, arguments.report)
     finally:  # a full disk must not lose the other copy
-        if arguments.json:
-            print_json(scaling.to_dict())
-        else:
-            print(render(scaling, terminal_width(sys.stdout)))
+        print_result(arguments, scaling, render)
     return 0

@@ -38,7 +38,7 @@ def add_set_option(parser: argparse.ArgumentParser) -> None:
 
 
 def settings(arguments: argparse.Namespace) -> dict[str, str]:
-    from wattline.cli.tuning import assignments
+    from wattline.cli.trials import assignments
 
     pairs = [pair for text in arguments.set or () for pair in _pairs(text)]
     return assignments("--set", pairs)

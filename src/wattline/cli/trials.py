@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from wattline.cli.output import add_meter_option, seconds, tell, terminal_width
+from wattline.core.errors import WattlineError
+from wattline.experiment.objectives import OBJECTIVES
 
 if TYPE_CHECKING:
     from wattline.experiment.trials import Progress, TrialOptions
@@ -24,12 +26,7 @@ def add_trial_options(parser: argparse.ArgumentParser, warmup: int = 0) -> None:
     add("-w", "--warmup", type=int, default=warmup, metavar="N", help=f"unmeasured runs ({warmup})")
     add("--prepare", metavar="CMD", help="run this before each run, unmeasured")
     add("--cleanup", metavar="CMD", help="run this after each run, unmeasured")
-    add(
-        "--timeout",
-        type=seconds,
-        metavar="S",
-        help="end a run, and all it started, after this long",
-    )
+    add("--timeout", type=seconds, metavar="S", help="then end a run, and all that it started")
     add("--check", metavar="CMD", help="gets each run's output on stdin, and must exit with 0")
     add("--same-output", action="store_true", help="every run must print what the first did")
     add("--show-output", action="store_true", help="pass the commands' output on to stderr")
@@ -38,12 +35,36 @@ def add_trial_options(parser: argparse.ArgumentParser, warmup: int = 0) -> None:
     add_meter_option(parser)
 
 
+def add_objective_option(parser: argparse.ArgumentParser, default: str | None = None) -> None:
+    add = parser.add_argument
+    add("--objective", type=str.lower, choices=OBJECTIVES, default=default, help="default: energy")
+
+
 def add_cluster_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("clusters").add_argument
     add("--recording", metavar="FILE", help="each run writes this; take the figures from it")
     add("--slurm", action="store_true", help="send each trial out as a Slurm job")
     add("--sbatch", action="append", metavar="NAME=VALUE", help="as in time=30; implies --slurm")
     add("-j", "--jobs", type=int, default=1, metavar="N", help="Slurm jobs at once (1)")
+
+
+def assignments(option: str, given: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in given or []:
+        name, equals, value = text.partition("=")
+        if not equals or not name.strip():
+            raise WattlineError(f"{option} takes NAME=VALUE, not {text!r}")
+        if name.strip() in found:
+            raise WattlineError(f"{option} gives {name} twice")
+        found[name.strip()] = value
+    return found
+
+
+def command_line(words: list[str]) -> str | list[str] | None:
+    """A lone argument may be a whole line of shell, as it is for `compare`."""
+    words = words[1:] if words[:1] == ["--"] else words
+    is_line = len(words) == 1 and " " in words[0] and not os.path.exists(words[0])
+    return words[0] if is_line else words or None
 
 
 def _cluster_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -12,10 +12,10 @@ examples:
 
 import argparse
 
-from wattline.cli.trials import add_cluster_options
-from wattline.cli.tuning import add_search_options, assignments, command_line, search_and_print
+from wattline.cli.trials import add_cluster_options, assignments, command_line
+from wattline.cli.tuning import add_search_options, search_and_print
+from wattline.experiment.parameters import parse_cpus
 from wattline.experiment.tuning import read_config, tune
-from wattline.experiment.tuning.parameters import parse_cpus
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

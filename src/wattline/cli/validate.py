@@ -71,7 +71,7 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _validated(arguments: argparse.Namespace) -> dict[str, Any]:
-    from wattline.cli.tuning import assignments
+    from wattline.cli.trials import assignments
     from wattline.predictors.cost.validate import validate
 
     return validate(

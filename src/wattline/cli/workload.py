@@ -10,15 +10,23 @@ examples:
 
 import argparse
 import shlex
+from typing import Any
 
-from wattline.cli.output import add_json_option, print_json, seconds
+from wattline.cli.output import add_json_option, print_result, seconds
 from wattline.core.units import duration
-from wattline.views.text import table
+from wattline.views.text import Columns, row_table
 from wattline.workloads.building import DEFAULT_CFLAGS
 from wattline.workloads.catalog import find
 from wattline.workloads.running import command, list_workloads, workload
 
 _PHASES = ("init", "run", "save")
+_COLUMNS: Columns = {
+    "workload": lambda row: row["name"],
+    "kind": lambda row: row["kind"],
+    "size": lambda row: f"{row['size']:,} {row['unit']}",
+    "iterations": lambda row: f"{row['iterations']:,}",
+    "does": lambda row: row["summary"],
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,42 +45,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     if arguments.list or arguments.name in (None, "list"):
-        _list(as_json=arguments.json)
+        print_result(arguments, {"workloads": list_workloads()}, _listing)
         return 0
     options = {key: getattr(arguments, key) for key in ("size", "threads", "iterations", "cflags")}
     options["seconds"] = arguments.duration
     if arguments.command:
         argv = command(arguments.name, **options)
-        print_json({"command": argv}) if arguments.json else print(shlex.join(argv))
+        print_result(arguments, {"command": argv}, lambda _, width: shlex.join(argv))
         return 0
     found = workload(arguments.name, **options, output=arguments.output)
-    if arguments.json:
-        print_json(found)
-    else:
-        verdict = "result verified" if found["verified"] else "WRONG RESULT"
-        times = ", ".join(f"{phase} {duration(found[f'{phase}_s'])}" for phase in _PHASES)
-        print(
-            f"{found['name']}: {verdict}\n"
-            f"  size {found['size']:,} {find(found['name']).unit}, threads {found['threads']}, "
-            f"iterations {found['iterations']:,}\n"
-            f"  {times}"
-        )
+    print_result(arguments, found, _outcome)
     return 0 if found["verified"] else 1
 
 
-def _list(*, as_json: bool) -> None:
-    rows = list_workloads()
-    if as_json:
-        print_json({"workloads": rows})
-        return
-    cells = [
-        [
-            row["name"],
-            row["kind"],
-            f"{row['size']:,} {row['unit']}",
-            f"{row['iterations']:,}",
-            row["summary"],
-        ]
-        for row in rows
-    ]
-    print("\n".join(table(["workload", "kind", "size", "iterations", "does"], cells, 0, 120)))
+def _listing(found: dict[str, Any], width: int) -> str:
+    return "\n".join(row_table(found["workloads"], {}, _COLUMNS, width))
+
+
+def _outcome(found: dict[str, Any], width: int) -> str:
+    verdict = "result verified" if found["verified"] else "WRONG RESULT"
+    times = ", ".join(f"{phase} {duration(found[f'{phase}_s'])}" for phase in _PHASES)
+    return (
+        f"{found['name']}: {verdict}\n"
+        f"  size {found['size']:,} {find(found['name']).unit}, threads {found['threads']}, "
+        f"iterations {found['iterations']:,}\n"
+        f"  {times}"
+    )

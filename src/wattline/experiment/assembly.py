@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from wattline.analysis.attribution import attribute, profile_of
+from wattline.analysis.timeline import placings
 from wattline.core.caveat import listed
 from wattline.core.container import Chunk
 from wattline.core.errors import WattlineError
-from wattline.core.files import refuse_to_overwrite
+from wattline.core.files import check_outputs
+from wattline.core.job import job_state
 from wattline.core.profile import Profile
 from wattline.core.recording import NodeRecording, Recording
 from wattline.core.results import NodeProfile
@@ -23,6 +25,7 @@ class Turn(NamedTuple):
     source: str
     node: NodeProfile
     recorded: NodeRecording
+    offset_s: float  # from the start of the job
     job_s: float
     uncertainty_s: float
 
@@ -47,28 +50,38 @@ def assemble(
         raise WattlineError("give a list of recordings, one or more for each place in the job")
     turns = []
     for given in recordings:
-        profile = profile_of(given)
-        if output is not None:
-            refuse_to_overwrite(profile.recording.name, output)
-        node = node or _best_measured(profile)
-        turns.append(turn_of(profile, node))
+        recording = given.recording if isinstance(given, Profile) else Recording.open(given)
+        check_outputs([output], [recording.name])
+        node = node or _best_measured(profile_of(given))
+        turns.append(turn_of(recording, node))
     return assembled(turns, output)
 
 
-def turn_of(profile: Profile, name: str) -> Turn:
-    source = profile.recording.name
-    if profile.assembled or not profile.has_activity or profile.origin == "predicted":
-        raise WattlineError(f"{source} is not the recording of one run of a job")
-    names = [node.name for node in profile.nodes]
+def turn_of(job: Recording, name: str) -> Turn:
+    """Only that node is analysed and kept, or the cost would go with the square of the nodes."""
+    with job.checked():
+        index = _index_of(job, name)
+        state, placed = job_state(job), placings(job.nodes)
+        ends_s = [at.offset_s + one.duration_s for at, one in zip(placed, job.nodes, strict=True)]
+        uncertainty_s = max(at.uncertainty_s or 0.0 for at in placed) if placed[1:] else 0.0
+        statuses = [one.facts.get("exit_status") for one in job.nodes]
+        alone = attribute(Recording(job.nodes[index].chunks(0), job.name))
+    (node,), (recorded,) = alone.nodes, alone.recording.nodes
+    if alone.assembled or not alone.has_activity or alone.origin == "predicted":
+        raise WattlineError(f"{job.name} is not the recording of one run of a job")
+    has_failed = any(statuses) or state["failed_ranks"] or state["lost_nodes"]
+    if has_failed or not recorded.facts.get("complete"):
+        raise WattlineError(f"{job.name} is of a run that failed, so it cannot stand for the job")
+    return Turn(job.name, node, recorded, placed[index].offset_s, max(ends_s), uncertainty_s)
+
+
+def _index_of(job: Recording, name: str) -> int:
+    """A host may be named with or without its domain."""
+    names = [node.name for node in job.nodes]
     short = [one.partition(".")[0] for one in names]
     if name not in names and short.count(name.partition(".")[0]) != 1:
-        raise WattlineError(f"{source} has no node {name}, only {listed(names)}")
-    index = names.index(name) if name in names else short.index(name.partition(".")[0])
-    recorded = profile.recording.nodes[index]
-    if profile.exit_status or profile.job.get("lost_nodes") or not recorded.facts.get("complete"):
-        raise WattlineError(f"{source} is of a run that failed, so it cannot stand for the job")
-    uncertainty_s = profile.job.get("clock_uncertainty_s") or 0.0
-    return Turn(source, profile.nodes[index], recorded, profile.duration_s, uncertainty_s)
+        raise WattlineError(f"{job.name} has no node {name}, only {listed(names)}")
+    return names.index(name) if name in names else short.index(name.partition(".")[0])
 
 
 def assembled(turns: Sequence[Turn], output: Path | None) -> Profile:
@@ -149,7 +162,7 @@ def _chunks(turns: Sequence[Turn]) -> Iterator[Chunk]:
     for index, (place, turn) in enumerate(chosen.items()):
         yield from turn.recorded.chunks(index)
         clock = {
-            "offset_s": began_s + turn.node.placing.offset_s - turn.recorded.facts["start_unix_s"],
+            "offset_s": began_s + turn.offset_s - turn.recorded.facts["start_unix_s"],
             "uncertainty_s": longest - shortest + turn.uncertainty_s,
             "method": "assembled",
         }

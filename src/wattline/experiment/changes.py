@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wattline.core.arrays import distinct
 from wattline.core.profile import Profile
 from wattline.core.schema import SAMPLES
 from wattline.core.units import NS_PER_S
@@ -64,7 +65,8 @@ def function_costs(profile: Profile) -> FunctionCosts:
 def _sampling_period_s(profile: Profile) -> float:
     """Of the slowest sampler."""
     samples = profile.recording.nodes[0].table(SAMPLES)
-    periods = (samples["period_ns"][samples["clock"] == one] for one in set(samples["clock"]))
+    clocks = distinct(samples["clock"].astype(np.int64))
+    periods = (samples["period_ns"][samples["clock"] == one] for one in clocks)
     return max((float(np.median(period)) for period in periods), default=0.0) / NS_PER_S
 
 

@@ -63,7 +63,7 @@ def compare(
     if not samples or (len(samples) < 2 and fail_above is not None):
         raise WattlineError("give a baseline, and a command or saved result to compare with it")
     refuse_unlike(samples)
-    if samples[0].trials and failure_of(samples[0], allow_failures) and len(samples) > 1:
+    if failure_of(samples[0].trials, allow_failures) and len(samples) > 1:
         raise WattlineError(_describe_failure(plan.standings(samples[:1], FINAL_RISK)[0]))
     resumed = 0
     if live:
@@ -80,9 +80,9 @@ def compare(
         risk, stopped = is_one_result or FINAL_RISK, "saved"
     found = plan.standings(samples, risk)
     _refuse_failures(found, plan.gate, options.log if resumed else None)
-    comparison = Comparison(found, plan.gate, risk, stopped)
-    comparison.resumed = resumed
-    return comparison
+    for sample in (one.sample for one in found if one.sample.profiles):
+        sample.functions = [function_costs(one) for one in sample.good_profiles if one.has_stacks]
+    return Comparison(found, plan.gate, risk, stopped, resumed)
 
 
 def _gather(
@@ -136,10 +136,15 @@ def _number_repeats(samples: Sequence[Sample]) -> None:
             sample.label += f" ({number})"
 
 
+def _still_in(live: Sequence[_Live], plan: Plan) -> list[_Live]:
+    """One that fails is run no more, so its last trial tells."""
+    return [one for one in live if not failure_of(one.sample.trials[-1:], plan.allow_failures)]
+
+
 def _round(
     runner: Runner, live: Sequence[_Live], samples: Sequence[Sample], plan: Plan, left: int
 ) -> float:
-    running = [one for one in live if not failure_of(one.sample, plan.allow_failures)]
+    running = _still_in(live, plan)
     runner.planned = len(runner.trials) + left * len(running)
     had_basis = any(sample.basis for sample, _ in live)
     trials = runner.round([candidate for _, candidate in running])
@@ -152,7 +157,7 @@ def _round(
 
 
 def _add_profiles(runner: Runner, live: Sequence[_Live], plan: Plan) -> None:
-    sound = [one for one in live if not failure_of(one.sample, plan.allow_failures)]
+    sound = _still_in(live, plan)
     runner.planned = None
     for _ in range(min([_MOST_PROFILES, *(len(sample.trials) for sample, _ in sound)])):
         for sample, candidate in sound:

@@ -20,7 +20,7 @@ class Comparison:
     `time` or `failure`; it is `saved` if nothing was."""
 
     def __init__(
-        self, candidates: Sequence[Standing], gate: Gate, risk: float, stopped: str
+        self, candidates: Sequence[Standing], gate: Gate, risk: float, stopped: str, resumed: int
     ) -> None:
         self.candidates = list(candidates)
         self.objective = candidates[0].objective
@@ -29,7 +29,7 @@ class Comparison:
         self.passed = all(finding.passed for finding in self.findings)
         self.caveats = list(concerns(candidates))
         self.stopped = stopped
-        self.resumed = 0  # trials taken from a log
+        self.resumed = resumed  # trials taken from a log
         self._risk = risk
         basis = candidates[0].sample.basis
         self.origin = basis.origin if basis else None

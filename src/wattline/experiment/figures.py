@@ -13,9 +13,6 @@ from wattline.core.recording import NodeRecording, Recording
 from wattline.core.results import IDLE_ORIGINS_STRONGEST_FIRST, NodeProfile
 from wattline.experiment.candidate import digest
 
-# Each objective is a power of the energy times a power of the duration.
-OBJECTIVES = {"energy": (1, 0), "delay": (0, 1), "edp": (1, 1), "ed2p": (1, 2)}
-
 _PARTIAL = {"recorder_failed", "incomplete", "suspended", "job_ranks_missing", "job_node_lost"}
 _MOST_UNSEEN_S, _MOST_UNSEEN_SHARE = 0.1, 0.02
 
@@ -89,25 +86,13 @@ def basis_of(profile: Profile, idle: Idle | None) -> Basis:
     return Basis(profile.origin, covers, digest(sorted(hardware))[:16], idle, caveats)
 
 
-def idle_rank(origin: str | None) -> int:
-    """Lower is better known."""
-    order = IDLE_ORIGINS_STRONGEST_FIRST
-    return order.index(origin) if origin in order else len(order)
-
-
 def idle_of(profile: Profile) -> Idle | None:
     """The idle figure that a run on one node was attributed with."""
     node, facts = profile.nodes[0], profile.recording.nodes[0].facts
     domains = [one for one in node.domains if one.origin == "measured" and one.idle_w is not None]
     if not domains or len(profile.nodes) > 1:
         return None
-    origin = str(
-        max(
-            (one.idle_origin for one in domains if one.counted),
-            key=idle_rank,
-            default=domains[0].idle_origin,
-        )
-    )
+    origin = str(profile.idle_origin or domains[0].idle_origin)
     background = 0.0
     if domains[0].idle_origin == "calibration" or "origin" in (facts.get("calibration") or ()):
         background = facts["calibration"]["background_cpus"]
@@ -118,8 +103,9 @@ def idle_of(profile: Profile) -> Idle | None:
 
 def best_known(idles: Sequence[Idle]) -> Idle:
     """The middle one of those with the firmest origin."""
-    best = min(idle_rank(idle.origin) for idle in idles)
-    firmest = [idle for idle in idles if idle_rank(idle.origin) == best]
+    order = (*IDLE_ORIGINS_STRONGEST_FIRST, *(idle.origin for idle in idles))
+    best = min((idle.origin for idle in idles), key=order.index)
+    firmest = [idle for idle in idles if idle.origin == best]
     return sorted(firmest, key=lambda idle: sum(idle.watts.values()))[(len(firmest) - 1) // 2]
 
 
@@ -131,10 +117,15 @@ def with_one_idle(profiles: Sequence[Profile]) -> list[Profile]:
     if not (alike and len(idles) == len(profiles) > 1 and profiles[0].has_activity):
         return list(profiles)
     best = best_known(idles)
-    return [
-        profile if idle is best else attribute_with(profile.recording, best)
-        for profile, idle in zip(profiles, idles, strict=True)
-    ]
+    return [profile_with(profile, best) for profile in profiles]
+
+
+def profile_with(profile: Profile, idle: Idle) -> Profile:
+    """The same profile, if it was calibrated with that figure."""
+    calibration = profile.recording.nodes[0].facts.get("calibration")
+    if calibration and profile.idle_origin == "calibration" and idle_of(profile) == idle:
+        return profile
+    return attribute_with(profile.recording, idle)
 
 
 def attribute_with(recording: Recording, idle: Idle | None) -> Profile:

@@ -1,34 +1,33 @@
 """Puts samples on one footing, or refuses to compare them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from copy import copy
+from dataclasses import replace
 
 from wattline.core.errors import WattlineError
-from wattline.experiment.figures import Basis, Idle, attribute_with, basis_of, best_known
-from wattline.experiment.samples import Sample, known_idles
+from wattline.experiment.figures import Basis, Idle, basis_of, best_known, idle_of, profile_with
+from wattline.experiment.samples import Sample
 from wattline.experiment.trial_log import Trial
 
 _CLEARLY_ABOVE_IDLE = 0.05
 
 
 def aligned(samples: Sequence[Sample]) -> list[Sample]:
-    """Copies, in which those from one machine share an idle figure: the best known of theirs."""
+    """The samples, of which those from one machine share an idle figure: the best known."""
     refuse_unlike(samples)
-    samples = [copy(sample) for sample in samples]
-    for machine in {sample.basis.machine for sample in samples if sample.basis}:
-        group = [one for one in samples if one.basis and one.basis.machine == machine]
-        idles = [idle for sample in group for idle in known_idles(sample)]
-        if idles:
-            for sample in group:
-                _rebase(sample, best_known(idles))
-    return samples
+    idles: defaultdict[str, list[Idle]] = defaultdict(list)
+    for sample in samples:
+        if sample.basis:
+            own = [sample.basis.idle] if sample.basis.idle else map(idle_of, sample.profiles)
+            idles[sample.basis.machine] += filter(None, own)
+    best = {machine: best_known(known) for machine, known in idles.items() if known}
+    return [_rebased(one, best.get(one.basis.machine) if one.basis else None) for one in samples]
 
 
 def _bases(sample: Sample) -> list[Basis]:
-    if not sample.profiles:
-        return [sample.basis] if sample.basis else []
-    runs = zip(sample.profiles, sample.trials, strict=True)
-    return [basis_of(profile, None) for profile, trial in runs if trial.ok]
+    if sample.profiles:
+        return [basis_of(profile, None) for profile in sample.good_profiles]
+    return [sample.basis] if sample.basis else []
 
 
 def refuse_unlike(samples: Sequence[Sample]) -> None:
@@ -48,14 +47,18 @@ def refuse_unlike(samples: Sequence[Sample]) -> None:
             )
 
 
-def _rebase(sample: Sample, idle: Idle) -> None:
-    assert sample.basis
+def _rebased(sample: Sample, idle: Idle | None) -> Sample:
+    """Recordings are attributed anew, once. Trials are changed in a copy, since more may come."""
+    basis = sample.basis
+    if not basis or not idle or basis.idle == idle:
+        return sample
     if sample.profiles:
-        sample.take([attribute_with(one.recording, idle) for one in sample.profiles], idle)
-    elif sample.basis.idle and sample.basis.idle != idle:
-        change_w = counted_w(sample.basis, idle) - counted_w(sample.basis, sample.basis.idle)
-        sample.trials = [with_idle(trial, change_w) for trial in sample.trials]
-        sample.basis = sample.basis._replace(idle=idle)
+        sample.take([profile_with(one, idle) for one in sample.profiles], idle)
+    elif basis.idle:
+        change_w = counted_w(basis, idle) - counted_w(basis, basis.idle)
+        trials = [with_idle(trial, change_w) for trial in sample.trials]
+        return replace(sample, trials=trials, basis=basis._replace(idle=idle))
+    return sample
 
 
 def counted_w(basis: Basis, idle: Idle) -> float:

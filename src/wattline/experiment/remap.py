@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -13,9 +13,9 @@ from wattline.core.platform import require_recording
 from wattline.core.profile import Profile
 from wattline.experiment.assembly import Path, Turn, assembled, turn_of
 from wattline.experiment.candidate import Candidate, Command, Line
+from wattline.experiment.templates import check_placeholders, fill, placeholders
 from wattline.experiment.trial_log import StepError
 from wattline.experiment.trials import Progress, TrialOptions
-from wattline.experiment.tuning.templates import check_placeholders, fill, placeholders
 
 _PLACEHOLDERS = ("hosts", "hostfile", "position")
 
@@ -46,8 +46,8 @@ def remap(
     options.validate()
     if options.log is not None:
         raise WattlineError("remapping keeps recordings, not a log: use --keep")
-    orders = list(_orders(hosts.split(",") if isinstance(hosts, str) else hosts, node))
-    name = _host_name(orders[0][0])
+    hosts = [host.strip() for host in (hosts.split(",") if isinstance(hosts, str) else hosts)]
+    name = _metered(hosts, node)
     check_placeholders([command], _PLACEHOLDERS)
     if not placeholders([command]):
         raise WattlineError("the command must place the ranks, with {hosts} or {hostfile}")
@@ -64,9 +64,9 @@ def remap(
         afterwards.callback(tidy)
         scratch = afterwards.enter_context(tempfile.TemporaryDirectory(dir=folder))
         bench = afterwards.enter_context(closing(Bench(options)))
-        for done in range(runs * len(orders)):
-            position = done % len(orders)
-            line = _placed(command, orders[position], position, scratch)
+        for done in range(runs * len(hosts)):
+            position = done % len(hosts)
+            line = _placed(command, _order(hosts, name, position), position, scratch)
             title = f"{name} in place {position}"
             candidate = Candidate(title, [Command(line)], prepare=prepare, cleanup=cleanup)
             if not bench.is_job(candidate):
@@ -75,14 +75,14 @@ def remap(
                     "or name the file that it writes with --recording"
                 )
             if options.progress:
-                options.progress(Progress(done, runs * len(orders), title, 0, 0))
+                options.progress(Progress(done, runs * len(hosts), title, 0, 0))
             try:
-                profile = bench.measure(candidate)
-                profile.recording.name = os.path.join(folder, f"run-{done}.wattline")
-                turn = turn_of(profile, name)
+                recording = bench.measure(candidate).recording
+                recording.name = os.path.join(folder, f"run-{done}.wattline")
+                turn = turn_of(recording, name)
             except (StepError, WattlineError) as error:
                 raise WattlineError(_failure(title, error, folder if turns else None)) from None
-            profile.save(profile.recording.name)
+            recording.save(recording.name)
             turns.append(turn)
         profile = assembled(turns, output)
         turns.clear()
@@ -94,19 +94,21 @@ def _host_name(entry: str) -> str:
     return entry.partition(":")[0]
 
 
-def _orders(hosts: Sequence[str], node: str | None) -> Iterator[list[str]]:
-    hosts = [host.strip() for host in hosts]
+def _metered(hosts: Sequence[str], node: str | None) -> str:
     names = [_host_name(host) for host in hosts]
     if len(hosts) < 2 or not all(names) or len(set(names)) < len(names):
         raise WattlineError("remapping needs two different hosts or more, as in --hosts a,b,c,d")
     if node is not None and node not in names:
         raise WattlineError(f"{node} is not among the hosts")
-    metered = names.pop(names.index(node) if node else 0)
-    # A count of ranks belongs to the place, so that every run divides the ranks alike.
-    counts = [host.removeprefix(_host_name(host)) for host in hosts]
-    for position in range(len(hosts)):
-        order = [*names[:position], metered, *names[position:]]
-        yield [name + count for name, count in zip(order, counts, strict=True)]
+    return node or names[0]
+
+
+def _order(hosts: Sequence[str], metered: str, position: int) -> list[str]:
+    """A count of ranks belongs to the place, so that every run divides the ranks alike."""
+    names = [name for name in map(_host_name, hosts) if name != metered]
+    names.insert(position, metered)
+    counts = (host.removeprefix(_host_name(host)) for host in hosts)
+    return [name + count for name, count in zip(names, counts, strict=True)]
 
 
 def _placed(command: Line, order: list[str], position: int, scratch: str) -> Line:

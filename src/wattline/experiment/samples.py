@@ -12,8 +12,8 @@ from wattline.analysis.attribution import profile_of
 from wattline.core.errors import WattlineError
 from wattline.core.limits import MISFITS, read_at_most
 from wattline.core.profile import Profile
-from wattline.experiment.changes import FunctionCosts, function_costs
-from wattline.experiment.figures import Basis, Idle, basis_of, figures_of, idle_of, is_whole
+from wattline.experiment.changes import FunctionCosts
+from wattline.experiment.figures import Basis, Idle, basis_of, figures_of, is_whole
 from wattline.experiment.trial_log import LARGEST_MIB, Trial, check_version, is_log, parse_log
 
 FORMAT, FORMAT_VERSION = "wattline-comparison", 1
@@ -36,12 +36,14 @@ class Sample:
     def good(self) -> list[Trial]:
         return [trial for trial in self.trials if trial.ok]
 
+    @property
+    def good_profiles(self) -> list[Profile]:
+        return [one for one, trial in zip(self.profiles, self.trials, strict=False) if trial.ok]
+
     def take(self, profiles: Sequence[Profile], idle: Idle | None) -> None:
         self.profiles = list(profiles)
         self.trials = [_trial_of(self.label, profile) for profile in profiles]
-        good = [one for one, trial in zip(profiles, self.trials, strict=True) if trial.ok]
-        self.functions = [function_costs(profile) for profile in good if profile.has_stacks]
-        self.basis = basis_of(good[0], idle) if good else None
+        self.basis = basis_of(good[0], idle) if (good := self.good_profiles) else None
 
 
 def _trial_of(label: str, profile: Profile) -> Trial:
@@ -115,11 +117,6 @@ def from_recordings(given: Sequence[Profile | str | os.PathLike[str]], name: str
     sample = Sample(name, name)
     sample.take(profiles, None)
     return sample
-
-
-def known_idles(sample: Sample) -> list[Idle]:
-    idles = [sample.basis and sample.basis.idle, *map(idle_of, sample.profiles)]
-    return [idle for idle in idles if idle]
 
 
 def _from_log(path: str, sitting: int) -> list[Sample]:

@@ -22,8 +22,8 @@ from wattline.core.recording import Recording
 from wattline.experiment.bench import Bench
 from wattline.experiment.candidate import Candidate
 from wattline.experiment.figures import Idle, attribute_with
+from wattline.experiment.templates import fill_text
 from wattline.experiment.trial_log import StepError
-from wattline.experiment.tuning.templates import fill_text
 
 if TYPE_CHECKING:
     from wattline.experiment.trials import TrialOptions

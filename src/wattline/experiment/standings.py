@@ -60,10 +60,10 @@ def values(trials: Sequence[Trial], metric: str) -> list[float]:
     return [trial.cost(metric) for trial in trials]
 
 
-def failure_of(sample: Sample, allow_failures: bool) -> Trial | None:
+def failure_of(trials: Sequence[Trial], allow_failures: bool) -> Trial | None:
     """A wrong answer always rules a candidate out. A run that a sensor missed is not its fault."""
     forgiven = ("ok", "unmeasured", *(("failed", "timeout") if allow_failures else ()))
-    return next((trial for trial in sample.trials if trial.status not in forgiven), None)
+    return next((trial for trial in trials if trial.status not in forgiven), None)
 
 
 def standings(
@@ -74,11 +74,11 @@ def standings(
     found = []
     for index, sample in enumerate(samples):
         letter = ascii_uppercase[index % 26] + (str(index // 26) if index >= 26 else "")
-        failure = failure_of(sample, allow_failures) or (None if sample.good else sample.trials[-1])
-        if failure:
-            found.append(Standing(letter, sample, failure, {}, {}, objective))
+        good, failure = sample.good, failure_of(sample.trials, allow_failures)
+        if failure or not good:
+            found.append(Standing(letter, sample, failure or sample.trials[-1], {}, {}, objective))
             continue
-        means = {one: statistics.mean_estimate(values(sample.good, one), risk) for one in METRICS}
+        means = {one: statistics.mean_estimate(values(good, one), risk) for one in METRICS}
         if index:
             ratios, paired = _ratios(samples[0], sample, risk)
         else:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from wattline.core.errors import WattlineError
-from wattline.experiment.figures import OBJECTIVES
 from wattline.experiment.footing import aligned
 from wattline.experiment.gate import Gate
+from wattline.experiment.objectives import check_objective
 from wattline.experiment.samples import Sample
 from wattline.experiment.standings import Standing, failure_of, standings
 from wattline.experiment.statistics import FINAL_RISK, LAST_RISK, Estimate, early_risk
@@ -27,8 +27,7 @@ class Plan(NamedTuple):
     allow_failures: bool = False
 
     def validate(self) -> None:
-        if self.objective not in OBJECTIVES:
-            raise WattlineError(f"the objective must be one of {', '.join(OBJECTIVES)}")
+        check_objective(self.objective)
         if self.runs is not None and (self.max_runs, self.max_time_s) != (None, None):
             raise WattlineError("give either an exact number of runs or limits on them, not both")
         for count in (self.runs, self.max_runs):
@@ -57,6 +56,7 @@ def repeat(
     """`run_round` is told how many rounds may be left, adds a trial to each sample still being
     run, and returns the seconds spent so far. Returns the risk to judge at, and why it stopped."""
     done, spent_s = 0, 0.0
+    out = [failure_of(sample.trials, plan.allow_failures) for sample in samples]
     while True:
         allowed, limit = plan.rounds_allowed(done, spent_s)
         if done >= allowed:
@@ -66,7 +66,10 @@ def repeat(
                 return risk, "clear"
         spent_s = run_round(allowed - done)
         done += 1
-        out = [failure_of(sample, plan.allow_failures) for sample in samples]
+        out = [
+            earlier or failure_of(sample.trials[-1:], plan.allow_failures)
+            for earlier, sample in zip(out, samples, strict=True)
+        ]
         if out[0] or all(out[1:] or [None]):
             return LAST_RISK, "failure"
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from wattline.core.errors import WattlineError
 from wattline.core.files import cannot_write, writable_target
 from wattline.core.limits import MISFITS, check_figures
-from wattline.experiment.figures import OBJECTIVES, Basis
+from wattline.experiment.figures import Basis
+from wattline.experiment.objectives import cost
 
 FORMAT, FORMAT_VERSION = "wattline-trials", 1
 _LARGEST = 1e50  # so that products and ratios of figures stay finite
@@ -56,10 +57,8 @@ class Trial(NamedTuple):
 
     def cost(self, objective: str) -> float:
         """Infinite for a failed trial, so that it never wins."""
-        if not self.ok or self.energy_j is None or self.duration_s is None:
-            return math.inf
-        of_energy, of_duration = OBJECTIVES[objective]
-        return self.energy_j**of_energy * self.duration_s**of_duration
+        found = cost(objective, self.energy_j, self.duration_s) if self.ok else None
+        return math.inf if found is None else found
 
     def to_dict(self) -> dict[str, Any]:
         return {field: value for field, value in self._asdict().items() if field != "stderr"}

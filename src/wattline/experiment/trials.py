@@ -2,9 +2,8 @@
 
     fast = Candidate("fast", [Command(["./solver", "--fast"])], params={"mode": "fast"})
     with Runner(TrialOptions(timeout_s=60, log="trials.jsonl"), experiment=description) as runner:
-        trial = runner.run(fast)                           # one trial
-        for trials in islice(runner.rounds([fast, slow]), 10):  # shuffled rounds
-            ...
+        trial = runner.run(fast)  # one trial
+        trials = runner.round([fast, slow])  # one of each, in shuffled order
         runner.basis  # origin, coverage, idle figure and caveats of them all
 
 A failure is a result: look at `trial.ok`. To resume, ask for the same trials again with the same
@@ -15,7 +14,7 @@ import os
 import random
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -91,7 +90,8 @@ class Runner:
         require_recording()
         self.trials: list[Trial] = []
         self.planned: int | None = None  # the caller's estimate, for the progress bar
-        self.resumed = 0
+        self.resumed = self._failures = 0
+        self.spent_s = 0.0
         self.basis: Basis | None = None  # known after the first trial that succeeds
         self._log: TrialLog | None = None
         self._logged: defaultdict[str, deque[Trial]] = defaultdict(deque)
@@ -114,10 +114,6 @@ class Runner:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    @property
-    def spent_s(self) -> float:
-        return sum(trial.spent_s for trial in self.trials)
-
     def run(self, candidate: Candidate) -> Trial:
         return self._run(candidate, None, 0)
 
@@ -139,11 +135,6 @@ class Runner:
             self.send_ahead([candidates[one] for one in order[done + self.options.jobs :][:1]])
         self._rounds += 1
         return [trials[index] for index in range(len(candidates))]
-
-    def rounds(self, candidates: Sequence[Candidate]) -> Iterator[list[Trial]]:
-        """Without end: the caller decides when it has seen enough."""
-        while True:
-            yield self.round(candidates)
 
     def is_job(self, candidate: Candidate) -> bool:
         """Whether a launcher runs it, and its figures come from a recording of its own."""
@@ -183,6 +174,8 @@ class Runner:
             if self._log:
                 self._log.append(trial.to_dict())
         self.trials.append(trial)
+        self.spent_s += trial.spent_s
+        self._failures += not trial.ok
         return trial
 
     def _take_up(self, log: TrialLog) -> None:
@@ -195,8 +188,8 @@ class Runner:
 
     def _announce(self, candidate: Candidate) -> None:
         if progress := self.options.progress:
-            failed = sum(not trial.ok for trial in self.trials)
-            progress(Progress(len(self.trials), self.planned, candidate.name, failed, self.resumed))
+            done = len(self.trials)
+            progress(Progress(done, self.planned, candidate.name, self._failures, self.resumed))
 
     def _trial(self, candidate: Candidate) -> Trial:
         profile = self._bench.measure(candidate)

@@ -3,7 +3,7 @@
 import math
 
 from wattline.analysis.predicted import PredictedProfile
-from wattline.experiment.figures import OBJECTIVES
+from wattline.experiment.objectives import OBJECTIVES
 from wattline.experiment.statistics import Estimate
 
 _POWERS = OBJECTIVES | {"power": (1, -1)}

@@ -17,36 +17,44 @@ from wattline.models.student import t_critical
 
 _SHRINKAGES = (1e-6, 1e-4, 1e-3, 1e-2, 1e-1)
 _CURVE_SHRINKAGE = 3.0  # times a straight line's
-_SHUT = 1e12  # a penalty that keeps a column out
 _ROUNDS = 5
 _CHANCE, _MOST_CHANCE = 0.5, 0.06  # in standard errors; as a share of the least error
 _LEAST_GAIN = 0.02  # for another counter or a curve to earn its place
 _EXACT = 1e-6  # an error that is only rounding
 _RISK = 0.05
+_BLOCK_ROWS = 96  # so that the errors of all fits stay in the cache
 
 
 class _Part:
     """One formula's rows. Its arrays have a row for each fold left out, then one for all."""
 
-    def __init__(self, design: Design, fold: Ints, folds: int, settings: Floats) -> None:
-        self.design, self._settings = design, settings
+    def __init__(self, design: Design, fold: Ints, folds: int, counters: int) -> None:
+        self.design = design
         self._held = [design.x[fold == number] for number in range(folds)]
         self._known = fold != np.arange(folds + 1)[:, None]
         self._weights = self._known.astype(np.float64)
+        # For each column: its counter's rank and its shape. Static terms go with the first.
+        own = np.pad(np.arange(design.x.shape[1] - design.fixed), (design.fixed, 0))
+        self.rank, self.shape = np.divmod(own, (design.x.shape[1] - design.fixed) // counters)
+        self._in_size = self.rank <= np.arange(counters)[:, None]
 
-    def fit_all(self, ends: Ints) -> Floats:
-        """Returns each fit's summed error in each fold. `ends` is each size's last column."""
+    def fit_all(self, forms: Flags) -> Floats:
+        """Returns the summed error in each fold of each fit: by form, shrinkage and size."""
         x = self.design.x
         grams = self.design.steadied(np.array([(x.T * row) @ x for row in self._weights]))
-        penalties = self._settings * self.design.penalties(grams[-1])
-        penalties[self._settings == _SHUT] = _SHUT * grams[-1, 0, 0]
-        # The leading block of a Cholesky factor is that of the smaller problem.
-        systems = grams[:, None] + penalties[:, :, None] * np.eye(x.shape[1])
-        inverses = np.linalg.inv(np.linalg.cholesky(systems))
-        steps = inverses * (inverses @ (self._weights @ x)[:, None, :, None])
-        self._fits = np.cumsum(steps, axis=2)[:, :, ends].reshape(len(grams), -1, x.shape[1])
-        pairs = zip(self._held, self._fits, strict=False)
-        return np.array([abs(held @ fits.T - 1).sum(axis=0) for held, fits in pairs])
+        moments = self._weights @ x
+        units = self.design.penalties(grams[-1]) * np.where(self.shape, _CURVE_SHRINKAGE, 1)
+        fits = np.zeros((len(grams), len(forms), len(_SHRINKAGES), *self._in_size.shape))
+        for number, form in enumerate(forms):
+            used = np.flatnonzero(form[self.shape])
+            penalties = np.multiply.outer(_SHRINKAGES, np.diag(units[used]))
+            systems = grams[:, None, used[:, None], used] + penalties
+            # The leading block of a Cholesky factor is that of the smaller problem.
+            inverses = np.linalg.inv(np.linalg.cholesky(systems))
+            steps = (inverses @ moments[:, None, used, None]).swapaxes(-1, -2)
+            fits[:, number][..., used] = (steps * self._in_size[:, used]) @ inverses
+        self._fits = fits.reshape(len(grams), -1, x.shape[1])
+        return np.array([*map(_summed_errors, self._held, self._fits)])
 
     def blend(self, shares: Floats) -> None:
         self._blended = shares @ self._fits
@@ -68,22 +76,10 @@ def blended(
     """`folds` numbers each design's rows. All formulas get the same counters and form."""
     count = max(fold.max() for fold in folds) + 1
     forms = np.array([(True, *curves) for curves in product((False, True), repeat=shapes - 1)])
-    strength = np.append(1.0, np.full(shapes - 1, _CURVE_SHRINKAGE))
-    settings = np.array(
-        [
-            np.tile(np.where(form, one * strength, _SHUT), counters)
-            for form in forms
-            for one in _SHRINKAGES
-        ]
-    )
-    parts = [
-        _Part(design, fold, count, np.pad(settings, ((0, 0), (design.fixed, 0))))
-        for design, fold in zip(designs, folds, strict=True)
-    ]
+    parts = [_Part(one, fold, count, counters) for one, fold in zip(designs, folds, strict=True)]
     rows = np.sum([np.bincount(fold, minlength=count) for fold in folds], axis=0)
-    sizes = shapes * np.arange(1, counters + 1)
     for _ in range(_ROUNDS):
-        errors = np.sum([part.fit_all(part.design.fixed + sizes - 1) for part in parts], axis=0)
+        errors = np.sum([part.fit_all(forms) for part in parts], axis=0)
         shares = _shares(errors, rows)
         for part in parts:
             part.blend(shares / shares.sum())
@@ -91,10 +87,16 @@ def blended(
     form, size = _simplest(errors.sum(axis=0).reshape(len(forms), -1, counters) / rows.sum(), forms)
     allowed = np.all(forms <= forms[form], axis=1)[:, None, None] & (np.arange(counters) <= size)
     shares *= np.repeat(allowed, len(_SHRINKAGES), axis=1).ravel()
-    used = (forms[form] & (np.arange(counters) <= size)[:, None]).ravel()
     for part in parts:
         part.blend(shares / shares.sum())
-    return [part.formula(np.append(np.ones(part.design.fixed, bool), used)) for part in parts]
+    return [part.formula(forms[form][part.shape] & (part.rank <= size)) for part in parts]
+
+
+def _summed_errors(x: Floats, fits: Floats) -> Floats:
+    total = np.zeros(len(fits))
+    for start in range(0, len(x), _BLOCK_ROWS):
+        total += abs(x[start : start + _BLOCK_ROWS] @ fits.T - 1).sum(axis=0)
+    return total
 
 
 def _shares(errors: Floats, rows: Ints) -> Floats:

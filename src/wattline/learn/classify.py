@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from wattline.core.platform import require_recording
 from wattline.core.profile import Profile
 from wattline.learn import signatures
 from wattline.learn.signatures import Signature, Signatures
+from wattline.models.calibration import calibration_path
 from wattline.workloads.catalog import WORKLOADS
 
 KINDS = ("process", "thread", "region", "function")
@@ -71,15 +73,14 @@ def classify(
     if not (traits := [name for name in _TRAITS if name in shared]):
         raise WattlineError("the recording and the workloads have no counters in common")
     obstacle = _obstacle(profile, known)
-    placed = _place(program, known, traits, compares_power=obstacle is None)
+    chart = _Chart(known, traits, compares_power=obstacle is None)
+    placed = chart.place(program) | {"workloads": chart.workloads(program)}
     rows = [
         {key: row[key] for key in ("name", "node", "pid", "tid", "file") if key in row}
-        | _place(Signature.of(row), known, traits, compares_power=obstacle is None)
+        | chart.place(Signature.of(row))
         for row in (profile.rows(by) if by else ())
         if row["cpu_s"] >= _LEAST_CPU_S and shared <= _traits(Signature.of(row)).keys()
     ]
-    for row in rows:
-        del row["workloads"]
     caveats = _caveats(program, placed, traits, known, obstacle)
     return {
         "command": profile.command,
@@ -95,7 +96,7 @@ def _own(refresh: bool, progress: Callable[[str], object]) -> Signatures:
     require_recording()
     from wattline.sensors.machine import describe_machine
 
-    path = signatures.signatures_path()
+    path = calibration_path("workloads")
     if not refresh and os.path.exists(path):
         known = signatures.load_signatures(path)
         if known.cpu_name == describe_machine().cpu_name:
@@ -112,52 +113,63 @@ def _traits(signature: Signature) -> dict[str, float]:
     }
 
 
-def _distance(first: Signature, second: Signature, traits: Sequence[str]) -> float:
-    """The root mean square of the doublings between their rates."""
-    ours, theirs = _traits(first), _traits(second)
-    squares = [
-        math.log2((ours[name] + _TRAITS[name].floor) / (theirs[name] + _TRAITS[name].floor)) ** 2
-        for name in traits
-    ]
-    return math.sqrt(fmean(squares, [_TRAITS[name].weight for name in traits]))
+class _Chart:
+    """The workloads as points. A distance is the root mean square of doublings between rates."""
 
+    def __init__(self, known: Signatures, traits: Sequence[str], *, compares_power: bool) -> None:
+        self._traits, self._compares_power = traits, compares_power
+        self._points = {name: self._point(one) for name, one in known.workloads.items()}
+        self._watts = {name: one.power_w for name, one in known.workloads.items()}
 
-def _place(
-    program: Signature, known: Signatures, traits: Sequence[str], *, compares_power: bool
-) -> dict[str, Any]:
-    def relative(watts: float | None) -> float | None:
-        own = program.power_w
-        return own / watts if compares_power and watts and own is not None else None
-
-    ranked: list[dict[str, Any]] = [
-        {
-            "name": name,
-            "kind": WORKLOADS[name].kind if name in WORKLOADS else None,
-            "distance": _distance(program, one, traits),
-            "power_w": one.power_w,
-            "relative_power": relative(one.power_w),
+    def place(self, program: Signature) -> dict[str, Any]:
+        distances = self._distances(program)
+        first, least = next(iter(distances.items()))
+        tied = [name for name, distance in distances.items() if distance - least <= _ALIKE]
+        is_placed = len(tied) <= _NEAREST
+        nearest = list(distances)[:_NEAREST] if is_placed else tied
+        powered = {name: watts for name in nearest if (watts := self._watts[name]) is not None}
+        weights = [1 / (distances[name] + _ALIKE) ** 2 for name in powered]
+        expected_w = fmean(powered.values(), weights) if powered else None
+        rates = _traits(program)
+        return {
+            "workload": first if is_placed else None,
+            "distance": least,
+            "nearest": nearest,
+            "cpu_s": program.cpu_s,
+            "power_w": program.power_w,
+            "expected_w": expected_w,
+            "relative_power": self._relative(program, expected_w),
+            "signature": {name: rates[name] for name in self._traits},
         }
-        for name, one in known.workloads.items()
-    ]
-    ranked.sort(key=lambda row: row["distance"])
-    tied = [row for row in ranked if row["distance"] - ranked[0]["distance"] <= _ALIKE]
-    is_placed = len(tied) <= _NEAREST
-    nearest = ranked[:_NEAREST] if is_placed else tied
-    expected_w = None
-    if powered := [row for row in nearest if row["power_w"] is not None]:
-        weights = [1 / (row["distance"] + _ALIKE) ** 2 for row in powered]
-        expected_w = fmean([row["power_w"] for row in powered], weights)
-    return {
-        "workload": ranked[0]["name"] if is_placed else None,
-        "distance": ranked[0]["distance"],
-        "nearest": [row["name"] for row in nearest],
-        "cpu_s": program.cpu_s,
-        "power_w": program.power_w,
-        "expected_w": expected_w,
-        "relative_power": relative(expected_w),
-        "signature": {name: _traits(program)[name] for name in traits},
-        "workloads": ranked,
-    }
+
+    def workloads(self, program: Signature) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": name,
+                "kind": WORKLOADS[name].kind if name in WORKLOADS else None,
+                "distance": distance,
+                "power_w": self._watts[name],
+                "relative_power": self._relative(program, self._watts[name]),
+            }
+            for name, distance in self._distances(program).items()
+        ]
+
+    def _point(self, signature: Signature) -> list[float]:
+        rates, total = _traits(signature), sum(_TRAITS[name].weight for name in self._traits)
+        return [
+            math.log2(rates[name] + _TRAITS[name].floor) * math.sqrt(_TRAITS[name].weight / total)
+            for name in self._traits
+        ]
+
+    def _distances(self, program: Signature) -> dict[str, float]:
+        """The nearest first."""
+        own = self._point(program)
+        found = ((name, math.dist(own, point)) for name, point in self._points.items())
+        return dict(sorted(found, key=itemgetter(1)))
+
+    def _relative(self, program: Signature, watts: float | None) -> float | None:
+        own = program.power_w
+        return own / watts if self._compares_power and watts and own is not None else None
 
 
 def _obstacle(profile: Profile, known: Signatures) -> Caveat | None:

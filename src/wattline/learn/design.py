@@ -1,6 +1,7 @@
 """The columns of a regression of power on counters, scaled so that errors are relative."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
@@ -37,18 +38,19 @@ class Design:
             kinds += ["voltage", "voltage_squared"] + ["clock"] * varies(activity.frequency_hz)
         self.fixed = len(kinds)
         self.terms = [Term(kind, 0.0) for kind in kinds]
-        columns = [static_column(kind, activity) for kind in kinds]
+        x = np.empty((len(kinds) + len(counters) * len(shapes), len(rows.power_w)))
+        x[: self.fixed] = [static_column(kind, activity) for kind in kinds]
         factor = scale(scaling, activity)
-        for counter in counters:
+        for column, (counter, shape) in enumerate(product(counters, shapes), self.fixed):
             rate = activity.rates[counter]
-            for shape in shapes:
-                knee = _knee(shape, rate)
-                self.terms.append(Term(shape, 0.0, counter, knee))
-                columns.append(shaped(shape, rate, knee) * factor)
-        x = np.array(columns) / rows.power_w
-        self._sizes = np.sqrt(np.mean(x**2, axis=1))
+            knee = _knee(shape, rate)
+            self.terms.append(Term(shape, 0.0, counter, knee))
+            x[column] = shaped(shape, rate, knee) * factor
+        x /= rows.power_w
+        self._sizes = np.sqrt(np.einsum("ij,ij->i", x, x) / x.shape[1])
         self._sizes[self._sizes == 0] = 1.0
-        self.x: Floats = (x / self._sizes[:, None]).T
+        x /= self._sizes[:, None]
+        self.x: Floats = x.T
 
     def penalties(self, gram: Floats) -> Floats:
         """What each column adds to the static terms: the unit in which it is shrunk."""

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from wattline.analysis.attribution import profile_of
 from wattline.core.caveat import listed
+from wattline.core.container import MAGIC
 from wattline.core.errors import WattlineError
-from wattline.core.files import cannot_write, is_same_file, writable_target
+from wattline.core.files import check_outputs
 from wattline.core.profile import Profile
 from wattline.learn.method import DEFAULT_MOST_COUNTERS, Method
 from wattline.learn.observations import DEFAULT_FOLDS, Observations
@@ -21,7 +22,6 @@ Path = str | os.PathLike[str]
 
 # ePRO-MP's L2 is its last level, and its stalls are those on data dependencies.
 _EPRO_MP = ("instructions", "l1_accesses", "llc_accesses", "stalls", "coherence")
-MAGIC = b"WATTLINE"
 _FEWEST_WORKLOADS = 3
 _MOST_FOLDS, _MOST_CHOSEN = 1000, 32
 
@@ -46,7 +46,8 @@ def fit(
     """Fits power to counters, from one table or from measured recordings. See docs/fit.md."""
     sources = [data] if isinstance(data, str | os.PathLike | Profile) else list(data)
     _check(sources, preset, max_counters, folds)
-    check_output(output, sources)
+    paths = [one.recording.name if isinstance(one, Profile) else one for one in sources]
+    check_outputs([output], paths)
     given = counters.split(",") if isinstance(counters, str) else counters
     names = list(dict.fromkeys(name.strip() for name in given if name.strip()))
     tables = [os.fspath(one) for one in sources if not isinstance(one, Profile) and _is_table(one)]
@@ -72,19 +73,6 @@ def fit(
     if output is not None:
         result.save(output)
     return result
-
-
-def check_output(output: Path | None, sources: Sequence[Path | Profile]) -> None:
-    """Before the work, and not after it."""
-    if output is None:
-        return
-    paths = [one.recording.name if isinstance(one, Profile) else one for one in sources]
-    if any(is_same_file(path, output) for path in paths):
-        raise WattlineError(f"cannot write {os.fspath(output)}: it is one of the inputs")
-    try:
-        os.stat(os.path.dirname(writable_target(output)))
-    except OSError as error:
-        raise cannot_write(output, error) from None
 
 
 def _check(sources: Sequence[object], preset: str | None, max_counters: int, folds: int) -> None:

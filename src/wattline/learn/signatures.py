@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 from wattline.analysis.attribution import attribute
 from wattline.core.errors import WattlineError
-from wattline.core.files import cannot_write, write_text
-from wattline.core.limits import MISFITS
+from wattline.core.files import write_text
+from wattline.core.limits import MISFITS, read_at_most
 from wattline.core.profile import Profile
 from wattline.core.recording import Recording
-from wattline.models.calibration import calibration_path
+from wattline.models.calibration import prepared_path
 from wattline.workloads.catalog import WORKLOADS
 from wattline.workloads.running import command
 
 FORMAT_VERSION = 1
 _RUN_S = 0.3
-_LARGEST_FILE_BYTES = 2**20
+_LARGEST_MIB = 1
 
 
 class Signature(NamedTuple):
@@ -43,11 +43,6 @@ class Signatures(NamedTuple):
     workloads: dict[str, Signature]
 
 
-def signatures_path() -> str:
-    folder = os.path.dirname(calibration_path())
-    return os.path.join(folder, f"workloads-{os.uname().nodename}.json")
-
-
 def signatures_of(profiles: Mapping[str, Profile]) -> Signatures:
     """From each workload's run phase."""
     workloads = {
@@ -69,13 +64,9 @@ def signatures_of(profiles: Mapping[str, Profile]) -> Signatures:
 
 def keep(profiles: Mapping[str, Profile]) -> str:
     """Stores the signatures of these recordings of workloads, by name, and returns the path."""
-    signatures, path = signatures_of(profiles), signatures_path()
+    signatures, path = signatures_of(profiles), prepared_path("workloads")
     workloads = {name: one._asdict() for name, one in signatures.workloads.items()}
     fields = {"format": FORMAT_VERSION, **signatures._asdict(), "workloads": workloads}
-    try:
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-    except OSError as error:
-        raise cannot_write(path, error) from None
     write_text(path, json.dumps(fields, indent=1))
     return path
 
@@ -100,8 +91,7 @@ def record_workloads(progress: Callable[[str], object]) -> dict[str, Profile]:
 
 def load_signatures(path: str | os.PathLike[str]) -> Signatures:
     try:
-        with open(path, "rb") as file:
-            fields = json.loads(file.read(_LARGEST_FILE_BYTES))
+        fields = json.loads(read_at_most(path, _LARGEST_MIB))
         if fields["format"] > FORMAT_VERSION:
             raise ValueError("it is from a newer wattline")
         workloads = {name: _checked(one) for name, one in fields["workloads"].items()}
@@ -109,8 +99,6 @@ def load_signatures(path: str | os.PathLike[str]) -> Signatures:
             raise ValueError("it lists no workload")
         covers = list(map(str, fields["covers"]))
         return Signatures(fields["cpu_name"], str(fields["origin"]), covers, workloads)
-    except OSError as error:
-        raise WattlineError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
     except MISFITS as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise WattlineError(

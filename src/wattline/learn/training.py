@@ -11,10 +11,11 @@ from wattline.analysis.attribution import attribute
 from wattline.analysis.nesting import covers_cpu
 from wattline.core.caveat import Caveat, listed
 from wattline.core.errors import WattlineError
+from wattline.core.files import check_outputs
 from wattline.core.profile import Profile
 from wattline.core.recording import Recording
 from wattline.learn import signatures
-from wattline.learn.fitting import Path, check_output
+from wattline.learn.fitting import Path
 from wattline.learn.method import Method
 from wattline.learn.observations import DEFAULT_FOLDS
 from wattline.learn.recordings import from_recordings
@@ -55,8 +56,7 @@ def check_plan(
     files: Sequence[Path | None],
 ) -> None:
     """A mistake in what was asked is an error, and not a step to skip."""
-    for path in files:
-        check_output(path, ())
+    check_outputs(files)
     if counters:
         available(counters)
     if meters:

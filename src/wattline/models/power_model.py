@@ -12,6 +12,7 @@ from wattline.core.caveat import listed
 from wattline.core.counters import CLOCK_CYCLES
 from wattline.core.errors import WattlineError
 from wattline.core.files import write_text
+from wattline.core.limits import read_at_most
 
 FORMAT, VERSION = "wattline-power-model", 1
 CPU_TIME = "cpu_time"  # CPU-seconds a second, which every recording has
@@ -19,7 +20,7 @@ POWER, FREQUENCY, VOLTAGE = "power_w", "frequency_hz", "voltage_v"
 SHAPES = ("linear", "saturating", "square")
 STATIC_KINDS = ("constant", "voltage", "voltage_squared", "clock")
 SCALINGS = ("none", "voltage_squared")
-_LARGEST_BYTES = 4 * 2**20
+_LARGEST_MIB = 4
 _LARGEST_NUMBER = 1e100
 
 Range = tuple[float, float]
@@ -103,11 +104,7 @@ def lacking(model: PowerModel, recorded: Collection[str]) -> str | None:
 def load_model(path: str | os.PathLike[str]) -> PowerModel:
     name = os.fspath(path)
     try:
-        with open(name, "rb") as file:
-            content = file.read(_LARGEST_BYTES + 1)
-        fields = json.loads(content) if len(content) <= _LARGEST_BYTES else None
-    except OSError as error:
-        raise WattlineError(f"cannot read the model {name}: {error.strerror}") from None
+        fields = json.loads(read_at_most(name, _LARGEST_MIB))
     except (ValueError, RecursionError):
         raise _not_a_model(name, "it is not whole JSON") from None
     return parse_model(fields, name)
@@ -115,7 +112,7 @@ def load_model(path: str | os.PathLike[str]) -> PowerModel:
 
 def parse_model(fields: Any, name: str) -> PowerModel:
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
-        raise _not_a_model(name, f'a model is JSON of at most 4 MiB, with "format": "{FORMAT}"')
+        raise _not_a_model(name, f'a model is JSON with "format": "{FORMAT}"')
     try:
         if fields["version"] > VERSION:
             raise WattlineError(

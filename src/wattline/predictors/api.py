@@ -11,7 +11,7 @@ from wattline.core.errors import WattlineError
 from wattline.core.files import refuse_to_overwrite, write_text
 from wattline.core.prediction import Prediction
 from wattline.core.rows import Row
-from wattline.experiment.tuning.parameters import Values, parse_values
+from wattline.experiment.parameters import Values, parse_values
 from wattline.predictors.expression import Formula
 from wattline.predictors.pricing import Machine, Method, load_machines, price
 from wattline.predictors.psim.writing import cflow_text

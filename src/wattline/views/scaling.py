@@ -3,9 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from wattline.core.caveat import listed
 from wattline.core.units import duration, quantity
 from wattline.experiment.scaling.result import TYPES, Scaling
 from wattline.views.text import OBJECTIVE_NAMES, Columns, joules, labelled, row_table, with_notes
+
+_MOST_RIVALS = 8
 
 
 def findings(scaling: Scaling) -> list[tuple[str, str]]:
@@ -13,7 +16,7 @@ def findings(scaling: Scaling) -> list[tuple[str, str]]:
     found = [("type", f"{'I' * kind}: {TYPES[kind]}" if kind else "unknown without the times")]
     for objective, strategy in OBJECTIVE_NAMES.items():
         if (best := scaling.best[objective]) is not None:
-            rivals = ", ".join(map(str, scaling.as_good(objective)))
+            rivals = listed([str(count) for count in scaling.as_good(objective)], _MOST_RIVALS)
             doubt = f" (not clearly better than {rivals})" if rivals else ""
             found.append(("" if found[1:] else "best", f"{best} for the least {strategy}{doubt}"))
     return found

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 
 from wattline.core.units import duration, quantity
+from wattline.experiment.parameters import describe
 from wattline.experiment.statistics import CONFIDENCE
-from wattline.experiment.tuning.parameters import describe
 from wattline.experiment.tuning.result import Setting, Tuning
 from wattline.views.text import OBJECTIVE_NAMES, labelled, notes, printable, table
 

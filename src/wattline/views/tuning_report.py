@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from wattline.experiment.tuning.parameters import describe
+from wattline.experiment.parameters import describe
 from wattline.experiment.tuning.result import Setting, Tuning
 from wattline.views.report.page import Section, write_page
 from wattline.views.text import printable

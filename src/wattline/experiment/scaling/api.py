@@ -8,11 +8,11 @@ from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
 from wattline.core.profile import Profile
 from wattline.experiment.candidate import Line
+from wattline.experiment.parameters import Value, Values, as_text, parameter, parse_values
 from wattline.experiment.scaling.earlier import Source, read_earlier, whole_count
 from wattline.experiment.scaling.result import Scaling
 from wattline.experiment.trials import Runner, Trial, TrialOptions
 from wattline.experiment.tuning.job import Job
-from wattline.experiment.tuning.parameters import Value, Values, as_text, parameter, parse_values
 
 DEFAULT_RUNS = 3
 _MOST_COUNTS = 10_000

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
 from wattline.core.profile import Profile
+from wattline.experiment.parameters import number
 from wattline.experiment.samples import from_recordings, is_recording, read_saved
 from wattline.experiment.trial_log import Trial, is_log
 from wattline.experiment.tuning.goal import Goal
-from wattline.experiment.tuning.parameters import number
 from wattline.experiment.tuning.replay import Entry, table_entries, table_origin
 from wattline.logs.table import column_key, parse_table, read_text
 

@@ -1,5 +1,6 @@
 """The result of `scale`. The measures and types are PowerPack's (Feng, Ge and Cameron)."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
-from wattline.experiment.figures import OBJECTIVES
+from wattline.experiment.objectives import OBJECTIVES, cost
 from wattline.experiment.scaling.curve import FEWEST_COUNTS, predict_counts
 from wattline.experiment.statistics import Estimate, mean_estimate, unpaired_ratio
 from wattline.experiment.trial_log import Trial
@@ -39,14 +40,7 @@ class Size(NamedTuple):
         return cls(count, energy, duration, good, None if good else trials[0].error)
 
     def cost(self, objective: str) -> float | None:
-        return _cost(self.energy_j.value, self.duration_s.value, objective)
-
-
-def _cost(energy_j: float | None, duration_s: float | None, objective: str) -> float | None:
-    of_energy, of_duration = OBJECTIVES[objective]
-    if (of_energy and not energy_j) or (of_duration and not duration_s):
-        return None
-    return float((energy_j or 1.0) ** of_energy * (duration_s or 1.0) ** of_duration)
+        return cost(objective, self.energy_j.value, self.duration_s.value)
 
 
 class Scaling:
@@ -94,12 +88,12 @@ class Scaling:
         """The other counts that repeated runs cannot tell from the best."""
 
         def costs(size: Size) -> list[float]:
-            found = (_cost(one.energy_j, one.duration_s, objective) for one in size.trials)
-            return [cost for cost in found if cost]
+            return [found for one in size.trials if 0 < (found := one.cost(objective)) < math.inf]
 
-        best = next((one for one in self._good if one.n == self.best[objective]), None)
-        others = [one for one in self._good if best and one is not best and costs(one)]
-        ratios = {one.n: unpaired_ratio(costs(best), costs(one)) for one in others if best}
+        runs = {size.n: costs(size) for size in self._good}
+        best = runs.pop(self.best[objective] or 0, [])
+        repeated = {count: own for count, own in runs.items() if own and len(best) + len(own) > 2}
+        ratios = {count: unpaired_ratio(best, own) for count, own in repeated.items() if best}
         return [count for count, ratio in ratios.items() if ratio.low and not ratio.is_above(1)]
 
     def row(self, size: Size) -> dict[str, Any]:
@@ -174,7 +168,7 @@ def _ratio(part: float | None, whole: float | None) -> float | None:
 
 def _cheapest(sizes: Sequence[Size], objective: str) -> int | None:
     """Of counts that cost the same, the smallest."""
-    costs = [(float(f"{cost:.12g}"), one.n) for one in sizes if (cost := one.cost(objective))]
+    costs = [(float(f"{found:.12g}"), one.n) for one in sizes if (found := one.cost(objective))]
     return min(costs)[1] if costs else None
 
 

@@ -8,16 +8,16 @@ import numpy as np
 
 from wattline.core.errors import WattlineError
 from wattline.experiment.candidate import Line
+from wattline.experiment.parameters import Params, Value, Values, as_text, parse_parameters
+from wattline.experiment.templates import placeholders
 from wattline.experiment.trials import Runner, TrialOptions
 from wattline.experiment.tuning.bench import Bench
 from wattline.experiment.tuning.goal import Goal
 from wattline.experiment.tuning.job import Cores, Job
-from wattline.experiment.tuning.parameters import Params, Value, Values, as_text, parse_parameters
 from wattline.experiment.tuning.replay import Replay
 from wattline.experiment.tuning.result import Tuning
 from wattline.experiment.tuning.space import Point, Space
 from wattline.experiment.tuning.study import Effort, Study
-from wattline.experiment.tuning.templates import placeholders
 
 Path = str | os.PathLike[str]
 

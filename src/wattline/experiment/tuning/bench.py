@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from wattline.core.caveat import Caveat
 from wattline.core.units import duration
+from wattline.experiment.parameters import Params
 from wattline.experiment.trials import Runner, Trial
 from wattline.experiment.tuning.job import Job
-from wattline.experiment.tuning.parameters import Params
 from wattline.experiment.tuning.result import Tuning
 
 _SHORT_S = 0.05

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from wattline.core.errors import WattlineError
-from wattline.experiment.tuning.parameters import as_text, parse_cpus, parse_share
+from wattline.experiment.parameters import as_text, parse_cpus, parse_share
 from wattline.logs.table import column_key, read_text
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattline.core.errors import WattlineError
-from wattline.experiment.tuning.parameters import Parameter, number
+from wattline.experiment.parameters import Parameter, number
 
 Points = NDArray[np.int32]  # a row for each setting; in it, the index of each parameter's value
 Mask = NDArray[np.bool_]

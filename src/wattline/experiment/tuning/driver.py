@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from wattline.core.errors import WattlineError
 from wattline.experiment.candidate import Line
+from wattline.experiment.parameters import Parameter, Params, describe
 from wattline.experiment.trials import Runner, Trial, TrialOptions
 from wattline.experiment.tuning.bench import Bench
 from wattline.experiment.tuning.flags import (
@@ -17,7 +18,6 @@ from wattline.experiment.tuning.flags import (
 )
 from wattline.experiment.tuning.goal import Figures, Goal
 from wattline.experiment.tuning.job import Job
-from wattline.experiment.tuning.parameters import Parameter, Params, describe
 from wattline.experiment.tuning.result import Tuning
 from wattline.experiment.tuning.space import Space
 from wattline.experiment.tuning.study import Effort, Study

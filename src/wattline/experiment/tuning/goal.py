@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple, Protocol
 
 from wattline.core.errors import WattlineError
-from wattline.experiment.figures import OBJECTIVES
+from wattline.experiment.objectives import check_objective, cost
 
 _PENALTY = 6  # 1% over a cap counts as 6% more cost, which leads the search back under it
 
@@ -23,9 +23,7 @@ class Goal(NamedTuple):
     max_power_w: float | None = None  # on average over a run
 
     def validate(self) -> None:
-        if self.objective not in OBJECTIVES:
-            choices = ", ".join(OBJECTIVES)
-            raise WattlineError(f"the objective is one of {choices}, not {self.objective!r}")
+        check_objective(self.objective)
         if self.max_slowdown is not None and not 0 <= self.max_slowdown < math.inf:
             raise WattlineError("the cap on slow-down must be 0 or more")
         if self.max_power_w is not None and not 0 < self.max_power_w < math.inf:
@@ -44,8 +42,7 @@ class Goal(NamedTuple):
         energy_j, duration_s = figures.energy_j, figures.duration_s
         if (self.needs_energy and not energy_j) or (self.needs_duration and not duration_s):
             return math.inf
-        of_energy, of_duration = OBJECTIVES[self.objective]
-        return (energy_j or 1.0) ** of_energy * (duration_s or 1.0) ** of_duration
+        return cost(self.objective, energy_j, duration_s) or math.inf
 
     def overshoot(self, figures: Figures, reference_s: float | None) -> float:
         """By what factor the worse cap is exceeded; 1 within both."""

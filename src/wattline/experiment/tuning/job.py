@@ -9,8 +9,8 @@ from typing import NamedTuple
 from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
 from wattline.experiment.candidate import Candidate, Command, Line
-from wattline.experiment.tuning.parameters import NAME, Parameter, Params, describe
-from wattline.experiment.tuning.templates import check_placeholders, fill, fill_text, placeholders
+from wattline.experiment.parameters import NAME, Parameter, Params, describe
+from wattline.experiment.templates import check_placeholders, fill, fill_text, placeholders
 
 
 class Cores(NamedTuple):

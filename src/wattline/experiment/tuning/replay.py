@@ -11,16 +11,17 @@ import numpy as np
 
 from wattline.core.caveat import Caveat, listed
 from wattline.core.errors import WattlineError
-from wattline.experiment.trial_log import Trial
-from wattline.experiment.tuning.goal import Goal
-from wattline.experiment.tuning.parameters import (
+from wattline.experiment.parameters import (
     Params,
     Values,
     describe,
     number,
     parameter,
     parse_values,
+    value_key,
 )
+from wattline.experiment.trial_log import Trial
+from wattline.experiment.tuning.goal import Goal
 from wattline.experiment.tuning.space import Point, Space
 from wattline.logs.table import Table, column_key, parse_table, read_text
 
@@ -63,17 +64,18 @@ class Replay:
             table = parse_table(text, self.name, [energy_column, "duration_s"])
             entries = table_entries(table, goal, energy_column)
             self.origin = table_origin(table)
-        names = [name for name in entries[0].params if name not in _named(ignore, entries[0])]
-        if results := _other_results(entries, names, _named(list(only), entries[0])):
+        ignored, chosen = _named(ignore, entries[0]), _named(list(only), entries[0])
+        names = [name for name in entries[0].params if name not in ignored]
+        if results := _other_results(entries, names, chosen):
             names = [name for name in names if name not in results]
             message = f"Taken for results, not parameters: {listed(results)}."
             self.caveats.append(Caveat("ignored_columns", message))
         if not names:
             raise WattlineError(f"the space is empty: {self.name} has no column for a parameter")
-        for name, values in zip(_named(list(only), entries[0]), only.values(), strict=True):
-            wanted = parameter(name, parse_values(name, values))
+        for name, values in zip(chosen, only.values(), strict=True):
+            wanted = {*map(value_key, parse_values(name, values))}
             present = {entry.params[name] for entry in entries}
-            found = {value for value in present if wanted.find(value) is not None}
+            found = {value for value in present if value_key(value) in wanted}
             entries = [entry for entry in entries if entry.params[name] in found]
             if not entries:
                 raise WattlineError(f"the space is empty: no row has such a value of {name}")
@@ -122,7 +124,8 @@ def _other_results(entries: list[Entry], names: list[str], chosen: list[str]) ->
         fractions = sum(number(value) % 1 > 0 for value in values)
         return name not in chosen and fractions > max(len(entries) / 2, 3)
 
-    results = [*filter(looks_measured, names)]
+    if not (results := [*filter(looks_measured, names)]):
+        return []
     others = [name for name in names if name not in results]
     settings = {tuple(entry.params[name] for name in others) for entry in entries}
     return results if len(settings) == len(entries) else []

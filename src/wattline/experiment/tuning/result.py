@@ -7,10 +7,10 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from wattline.core.caveat import Caveat
+from wattline.experiment.parameters import Params
 from wattline.experiment.statistics import Estimate
 from wattline.experiment.trial_log import Trial
 from wattline.experiment.tuning.goal import Goal
-from wattline.experiment.tuning.parameters import Params
 
 
 class Setting(NamedTuple):

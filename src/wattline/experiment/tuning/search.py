@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from wattline.core.arrays import Floats
 from wattline.experiment.tuning.constraints import Points
@@ -24,6 +25,7 @@ class Search:
         self._space = space
         self._random = np.random.default_rng(seed)
         self._surrogate = surrogate or GaussianProcess(space.parameters)
+        self._pools = ThreadpoolController()
         self._at_random = min(_FIRST_AT_RANDOM, max(budget // 3, 2))
         # A space that fits the budget needs no model. It is shuffled, so that a machine that warms
         # up does not favour one end of a range.
@@ -41,11 +43,12 @@ class Search:
             pool = self._random.permutation(self._space.sample(self._random, _MOST_SCORED))
             return self._first_new(pool, costs)
         order = np.argsort(values, kind="stable")
-        tried, warped = np.array(list(costs), np.int32)[order], _warp(values)[order]
+        points, fitted = list(costs), order[_thinned(len(order))]
+        tried = np.array([points[index] for index in fitted], np.int32)
         pool = self._candidates(tried)
-        fitted = _thinned(len(tried))
-        wanted = np.concatenate([tried[fitted], pool])
-        mean, spread = self._surrogate.predict(tried[fitted], warped[fitted], wanted)
+        wanted = np.concatenate([tried, pool])
+        with self._pools.limit(limits=1):  # BLAS's threads would go on spinning during the trial
+            mean, spread = self._surrogate.predict(tried, _warp(values)[fitted], wanted)
         known = len(fitted)
         promise = _expected_improvement(mean[:known].min() - mean[known:], spread[known:])
         return self._first_new(pool[np.argsort(-promise, kind="stable")], costs)

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from wattline.core.errors import WattlineError
+from wattline.experiment.parameters import Parameter, Params
 from wattline.experiment.tuning.constraints import Constraint, Mask, Points
-from wattline.experiment.tuning.parameters import Parameter, Params
 
 Point = tuple[int, ...]
 

@@ -3,12 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from statistics import median_low
 from typing import NamedTuple
 
 from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
 from wattline.core.units import duration, quantity
+from wattline.experiment.parameters import Params, describe
 from wattline.experiment.statistics import (
     FINAL_RISK,
     Estimate,
@@ -19,7 +21,6 @@ from wattline.experiment.statistics import (
 from wattline.experiment.trial_log import Trial
 from wattline.experiment.tuning.bench import Bench
 from wattline.experiment.tuning.goal import Goal
-from wattline.experiment.tuning.parameters import Params, describe
 from wattline.experiment.tuning.result import Setting, Tuning
 from wattline.experiment.tuning.search import Search
 from wattline.experiment.tuning.space import Point, Space
@@ -61,6 +62,8 @@ class Study:
         self._effort = effort
         self._settings: dict[str, Setting] = {}  # by name, as are those below
         self._names: dict[Point, str] = {}
+        self._penalised: dict[Point, float] = {}
+        self._penalised_from_s: float | None = None
         self._queue: list[Point] = []  # chosen, and not yet in
         self._first: dict[str, list[Trial]] = {}
         self._heats: list[dict[str, list[Trial]]] = []  # another follows one that all rivals fail
@@ -105,7 +108,7 @@ class Study:
             if point is None:
                 costs = self._costs()
                 if self._queue:
-                    costs |= dict.fromkeys(self._queue, median_low(costs.values() or [1.0]))
+                    costs = costs | dict.fromkeys(self._queue, median_low(costs.values() or [1.0]))
                 point = search.propose(costs, afar)
             if point is None:
                 return
@@ -133,11 +136,14 @@ class Study:
         return setting
 
     def _costs(self) -> dict[Point, float]:
-        reference_s = self._reference_s()
-        return {
-            point: self._goal.penalised(self._settings[name], reference_s)
-            for point, name in self._names.items()
-        }
+        """Those of new trials are added; all are worked out anew if the reference has changed."""
+        known, reference_s = self._penalised, self._reference_s()
+        if reference_s != self._penalised_from_s:
+            known.clear()
+        self._penalised_from_s = reference_s
+        for point, name in islice(self._names.items(), len(known), None):
+            known[point] = self._goal.penalised(self._settings[name], reference_s)
+        return known
 
     def _reference(self) -> str | None:
         """The setting that the others are held against: the default, or else the fastest."""

@@ -10,14 +10,15 @@ from typing import Protocol
 import numpy as np
 
 from wattline.core.arrays import Floats
+from wattline.experiment.parameters import Parameter
 from wattline.experiment.tuning.constraints import Points
-from wattline.experiment.tuning.parameters import Parameter
 
 # Normal priors on the logarithms of each axis's weight, of the signal and of the noise.
 _TOTAL_WEIGHT, _LOG_NOISE = 11.0, -4.0
 _SPREADS = (1.6, 1.0, 1.5)
 _SHARE_OF_PAIRS, _MOST_PAIRED = 0.35, 8
 _FIT_STEPS = 8
+_BLOCK_CELLS = 12_000  # of a kernel: arrays that stay in the cache are several times quicker
 
 
 class Surrogate(Protocol):
@@ -57,9 +58,12 @@ class GaussianProcess:
         scales = np.exp(self._logs)
         weights, signal = scales[:-2], scales[-2]
         inverse = _inverse(_matern(gaps @ weights)[0], scales)
-        cross = signal * _matern(self._distances(wanted, tried, weights))[0]
-        variance = signal - np.einsum("ij,ij->i", cross @ inverse, cross)
-        return worst + cross @ (inverse @ (costs - worst)), np.sqrt(np.maximum(variance, 1e-9))
+        fitted, means, variances = inverse @ (costs - worst), [], []
+        for block in np.array_split(wanted, len(wanted) * len(tried) // _BLOCK_CELLS + 1):
+            cross = signal * _matern(self._distances(block, tried, weights))[0]
+            means.append(worst + cross @ fitted)
+            variances.append(signal - np.einsum("ij,ij->i", cross @ inverse, cross))
+        return np.concatenate(means), np.sqrt(np.maximum(np.concatenate(variances), 1e-9))
 
     def _distances(self, a: Points, b: Points, weights: Floats) -> Floats:
         """Squared, and without an array of every pair's gap along every axis."""

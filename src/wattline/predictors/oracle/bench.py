@@ -13,9 +13,9 @@ from wattline.core.errors import WattlineError
 from wattline.experiment.candidate import Candidate, Line, digest
 from wattline.experiment.figures import Basis
 from wattline.experiment.steps import Steps
+from wattline.experiment.templates import check_placeholders, fill, placeholders
 from wattline.experiment.trial_log import StepError, Trial, TrialLog, is_log, parse_log
 from wattline.experiment.trials import Progress
-from wattline.experiment.tuning.templates import check_placeholders, fill, placeholders
 from wattline.logs.options import Options
 from wattline.logs.table import parse_table, read_text
 from wattline.predictors.oracle.loops import Loop

@@ -16,8 +16,8 @@ from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
 from wattline.core.files import cannot_write, create_beside, writable_target, write_text
 from wattline.experiment.candidate import Line
+from wattline.experiment.parameters import Values
 from wattline.experiment.trials import Progress
-from wattline.experiment.tuning.parameters import Values
 from wattline.predictors.cortex.board import Board, load_board
 from wattline.predictors.oracle.bench import Bench, Rig, read_measurements
 from wattline.predictors.oracle.fitting import Fit, Observation, fit_model

@@ -12,7 +12,7 @@ from string import Template
 from typing import Any, NamedTuple
 
 from wattline.core.errors import WattlineError
-from wattline.experiment.tuning.parameters import Values, parse_values
+from wattline.experiment.parameters import Values, parse_values
 from wattline.logs.table import read_text
 
 DEFAULT_TEMPLATES = os.path.join(os.path.dirname(__file__), "templates.toml")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
-from wattline.experiment.figures import OBJECTIVES
+from wattline.experiment.objectives import OBJECTIVES
 from wattline.predictors.cortex.board import load_board
 from wattline.predictors.cortex.firmware import require_emulator
 from wattline.predictors.oracle.images import (

@@ -31,8 +31,13 @@ class Parameter(NamedTuple):
         """Where a value is, even if it is spelled `4.0` for `4`."""
         if value in self.values:
             return self.values.index(value)
-        wanted = number(value)
-        return next((at for at, one in enumerate(self.values) if number(one) == wanted), None)
+        wanted = value_key(value)
+        return next((at for at, one in enumerate(self.values) if value_key(one) == wanted), None)
+
+
+def value_key(text: str) -> str | float:
+    """The same for all spellings of a number."""
+    return text if math.isnan(value := number(text)) else value
 
 
 def number(text: str) -> float:

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from wattline.core.errors import WattlineError
 from wattline.experiment.candidate import Line
-from wattline.experiment.tuning.parameters import NAME, Params
+from wattline.experiment.parameters import NAME, Params
 
 # {{name}} is a literal, ${name} is the shell's, and {name...} gives one argument for each word.
 _PLACEHOLDER = re.compile(
