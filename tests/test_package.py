@@ -60,8 +60,17 @@ def test_every_public_name_loads():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in titles]
+
+
+@pytest.mark.parametrize(("word", "advice"), [("porfile", "`profile`?"), ("python3", "profile --")])
+def test_a_wrong_verb_gets_advice(word, advice):
+    assert_refused(wattline(word, "job.py"), word, advice)
 
 
 @needs("bash")

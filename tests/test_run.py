@@ -213,7 +213,7 @@ def test_the_model_responds_to_load():
         (["profile", "--pid", "99999999"], "no running process"),
         (["profile", "--pid", "1", "true"], "not both"),
         (["profile", "--duration", "1", "true"], "pid"),
-        (["dance"], "invalid choice"),
+        (["dance"], "no verb"),
     ],
 )
 def test_bad_input_gets_one_line(arguments, cause):

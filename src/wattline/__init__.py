@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from wattline.experiment.compare import compare as compare
     from wattline.experiment.remap import remap as remap
     from wattline.experiment.scaling import scale as scale
+    from wattline.experiment.tuning import read_config as read_config
     from wattline.experiment.tuning import tune as tune
     from wattline.experiment.tuning import tune_flags as tune_flags
     from wattline.learn.classify import classify as classify
@@ -42,62 +43,69 @@ if TYPE_CHECKING:
     from wattline.sensors.meters.remote.capture import MeterCapture as MeterCapture
     from wattline.sensors.meters.remote.server import MeterServer as MeterServer
     from wattline.sensors.meters.remote.token import create_meter_token as create_meter_token
+    from wattline.views.comparison_page import write_comparison as write_comparison
     from wattline.views.export import data_frame as data_frame
     from wattline.views.export import export as export
     from wattline.views.fit_report import fit_report as fit_report
     from wattline.views.report import report as report
+    from wattline.views.scaling_report import scaling_report as scaling_report
+    from wattline.views.tuning_report import tuning_report as tuning_report
     from wattline.workloads.running import list_workloads as list_workloads
     from wattline.workloads.running import workload as workload
 
 __version__ = "0.2.0"
 
 _HOMES = {
-    "calibrate": "api",
-    "compare": "experiment.compare",
-    "assemble": "experiment.assembly",
-    "remap": "experiment.remap",
     "with_network": "analysis.network",
-    "classify": "learn.classify",
-    "fit": "learn.fitting",
-    "fit_report": "views.fit_report",
-    "list_workloads": "workloads.running",
-    "validate": "predictors.cost.validate",
-    "workload": "workloads.running",
-    "load_board": "predictors.cortex.board",
-    "load_model": "models.power_model",
-    "scale": "experiment.scaling",
-    "tune": "experiment.tuning",
-    "tune_flags": "experiment.tuning",
-    "data_frame": "views.export",
+    "calibrate": "api",
     "doctor": "api",
-    "export": "views.export",
-    "import_log": "logs.importing",
     "include_path": "api",
     "load": "api",
-    "load_ipython_extension": "magic",
-    "measure": "measurement",
-    "Measurement": "measurement",
-    "campaign": "predictors.oracle.campaign",
-    "oracle": "predictors.oracle.verdict",
-    "sign_matrix": "predictors.oracle.signs",
-    "tune_firmware_flags": "predictors.oracle.search",
-    "merge": "record.cluster.merge",
-    "predict": "predictors.api",
-    "rank_predictions": "predictors.api",
-    "pause": "regions.region",
-    "region": "regions.region",
-    "report": "views.report",
-    "serve": "live",
-    "top": "live",
-    "resume": "regions.region",
     "profile": "api",
     "run": "api",
-    "create_meter_token": "sensors.meters.remote.token",
-    "MeterCapture": "sensors.meters.remote.capture",
-    "MeterServer": "sensors.meters.remote.server",
     "WattlineError": "core.errors",
     "Profile": "core.profile",
     "Recording": "core.recording",
+    "assemble": "experiment.assembly",
+    "compare": "experiment.compare",
+    "remap": "experiment.remap",
+    "scale": "experiment.scaling",
+    "read_config": "experiment.tuning",
+    "tune": "experiment.tuning",
+    "tune_flags": "experiment.tuning",
+    "classify": "learn.classify",
+    "fit": "learn.fitting",
+    "serve": "live",
+    "top": "live",
+    "import_log": "logs.importing",
+    "load_ipython_extension": "magic",
+    "Measurement": "measurement",
+    "measure": "measurement",
+    "load_model": "models.power_model",
+    "predict": "predictors.api",
+    "rank_predictions": "predictors.api",
+    "load_board": "predictors.cortex.board",
+    "validate": "predictors.cost.validate",
+    "campaign": "predictors.oracle.campaign",
+    "tune_firmware_flags": "predictors.oracle.search",
+    "sign_matrix": "predictors.oracle.signs",
+    "oracle": "predictors.oracle.verdict",
+    "merge": "record.cluster.merge",
+    "pause": "regions.region",
+    "region": "regions.region",
+    "resume": "regions.region",
+    "MeterCapture": "sensors.meters.remote.capture",
+    "MeterServer": "sensors.meters.remote.server",
+    "create_meter_token": "sensors.meters.remote.token",
+    "write_comparison": "views.comparison_page",
+    "data_frame": "views.export",
+    "export": "views.export",
+    "fit_report": "views.fit_report",
+    "report": "views.report",
+    "scaling_report": "views.scaling_report",
+    "tuning_report": "views.tuning_report",
+    "list_workloads": "workloads.running",
+    "workload": "workloads.running",
 }
 __all__ = list(_HOMES)
 

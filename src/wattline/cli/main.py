@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from wattline.cli.verbs import LIVE_VERBS, VERBS, parser_for
+from wattline.cli.verbs import LIVE_VERBS, parser_for, verb_named
 from wattline.core.errors import WattlineError
 from wattline.core.platform import require_recording
 
@@ -14,7 +14,7 @@ _BAD_INPUT, _INTERRUPTED, _BROKEN_PIPE = 2, 130, 141
 
 
 def _execute(argv: list[str]) -> int:
-    chosen = argv[:1] if argv and argv[0] in VERBS else []
+    chosen = [verb_named(argv[0])] if argv and not argv[0].startswith("-") else []
     if chosen and chosen[0] in LIVE_VERBS:
         require_recording()
     parser = parser_for(chosen)
