@@ -70,7 +70,8 @@ def test_json_tells_what_was_written(recording, tmp_path):
         (["-o", "out.pprof", "--by", "line"], ["pprof", "line"]),
         (["-o", "out.speedscope.json", "--by", "power"], ["power", "thread"]),
         (["-o", "missing/out.csv"], ["cannot write"]),
-        (["-o", "job.wattline", "--format", "csv"], ["the recording itself"]),
+        (["-o", "job.wattline", "--format", "csv"], ["reads or writes that file"]),
+        (["-o", "job.wattline/", "--format", "parquet"], ["reads or writes that file"]),
         (["-o", "-", "--format", "csv", "--json"], ["stdout"]),
     ],
 )
@@ -104,7 +105,7 @@ for format in {[*BASE_FORMATS, "parquet"]}:
         [sys.executable, "-c", program, recording], capture_output=True, text=True
     )
     assert done.stdout.split() == BASE_FORMATS
-    assert ".[frames]" in done.stderr.splitlines()[-1]
+    assert "wattline[frames]" in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize("format", BASE_FORMATS)

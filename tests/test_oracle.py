@@ -180,7 +180,7 @@ def test_a_bad_campaign_is_refused_before_anything_is_flashed(board, options, wo
 def test_a_missing_extra_is_named(words, tmp_path, monkeypatch):
     (tmp_path / "unicorn.py").write_text("raise ImportError")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    assert_refused(wattline(*words, "--board", "stm32f407"), ".[firmware]")
+    assert_refused(wattline(*words, "--board", "stm32f407"), "wattline[firmware]")
 
 
 def test_the_verdict_and_its_gate(images):

@@ -1,5 +1,6 @@
 """Libraries that only some features need."""
 
+import sys
 from importlib import import_module
 from types import ModuleType
 
@@ -10,6 +11,6 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError:
-        raise WattlineError(
-            f'this needs {module}: in the wattline folder, run pip install ".[{extra}]"'
-        ) from None
+        # This interpreter's pip finds wattline installed, from wherever it came, and adds the rest.
+        command = f'{sys.executable} -m pip install "wattline[{extra}]"'
+        raise WattlineError(f"this needs {module}: run {command}") from None
