@@ -1,7 +1,7 @@
 """From the cost of each node of a control flow to a prediction's pieces and tables."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -115,7 +115,8 @@ def _loop_row(
     """One loop on all its call paths, with all that it holds."""
     busiest = max(same, key=lambda loop: loop.iterations.value)
     file, line = busiest.place
-    formulas = [loop.iterations.formula for loop in same]
+    formulas = Counter(loop.iterations.formula for loop in same)
+    terms = (text if times == 1 else f"{times}*({text})" for text, times in formulas.items())
     row = _row(f"{os.path.basename(file)}:{line}", spent, idle_w)
     operations = row.pop("count")
     return row | {
@@ -124,7 +125,7 @@ def _loop_row(
         "function": busiest.function,
         "operations": operations,
         "iterations": sum(loop.iterations.value for loop in same),
-        "formula": " + ".join(formulas) if all(formulas) else None,
+        "formula": " + ".join(terms) if all(formulas) else None,
         "counted": busiest.origin,
         **remarks.get(busiest, {}),
     }

@@ -1,13 +1,12 @@
 """The default model for C: each loop takes the largest of throughput, latency and memory time."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from wattline.core.caveat import Caveat
 from wattline.core.prediction import Prediction
-from wattline.predictors.c.flow import Call, Flow, Loop, Node
+from wattline.predictors.c.flow import Call, Flow
 from wattline.predictors.c.program import Program
 from wattline.predictors.cost import doubts
 from wattline.predictors.cost.correction import corrected
@@ -76,16 +75,18 @@ def predict_costs(
 
 def _tabulated(found: Estimate, factor: float, flow: Flow, table: MachineTable) -> Tabulated:
     placing, power = Placing(flow, table.opcode_s), table.power
-    seconds, joules = defaultdict[Node, float](float), defaultdict[Node, float](float)
-    remarks: dict[Loop, dict[str, str]] = {}
-    for cost in (one for one in found.costs if one.seconds):
-        memory_share = cost.by_bound.get("memory", 0) / cost.seconds
-        watts = power.compute_w + memory_share * (power.memory_w - power.compute_w)
-        for node, share in placing.shares(cost).items():
-            seconds[node] += factor * share
-            joules[node] += factor * share * watts
-        bound = max(cost.by_bound, key=cost.by_bound.__getitem__)
-        remarks |= {loop: {"bound": bound} for loop in cost.nodes}
+    costs = [one for one in found.costs if one.seconds]
+    extra_w = power.memory_w - power.compute_w
+    seconds = placing.shares((one, factor) for one in costs)
+    joules = placing.shares(
+        (one, factor * (power.compute_w + extra_w * one.by_bound.get("memory", 0) / one.seconds))
+        for one in costs
+    )
+    remarks = {
+        loop: {"bound": max(one.by_bound, key=one.by_bound.__getitem__)}
+        for one in costs
+        for loop in one.nodes
+    }
     spent = {
         node: spread(node, seconds[node], joules[node], table.opcode_s)
         for node in flow.walk()

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from wattline.predictors.c.flow import Call, Flow, Node
 from wattline.predictors.c.syntax import Place
@@ -24,20 +24,26 @@ class Placing:
                     self._weights[real_place(node.callee.place)][node] = weight
         self._places = sorted(self._weights)
 
-    def shares(self, cost: LoopCost) -> dict[Node, float]:
-        """Seconds by node."""
+    def shares(self, costs: Iterable[tuple[LoopCost, float]]) -> dict[Node, float]:
+        """By node, the seconds of each cost times its factor."""
         found: dict[Node, float] = defaultdict(float)
-        owners: list[Node] = [*cost.nodes] or [self._root]
-        for place, seconds in cost.by_place.items():
-            weights = self._at(place) or dict.fromkeys(owners, 1.0)
-            whole = sum(weights.values())
-            for node, weight in weights.items():
-                found[node] += seconds * weight / whole
+        lines: dict[Place, float] = defaultdict(float)
+        for cost, factor in costs:
+            for place, seconds in cost.by_place.items():
+                if line := self._line(place):
+                    lines[line] += seconds * factor
+                    continue
+                for owner in (owners := cost.nodes or [self._root]):
+                    found[owner] += seconds * factor / len(owners)
+        for line, amount in lines.items():
+            whole = sum(self._weights[line].values())
+            for node, weight in self._weights[line].items():
+                found[node] += amount * weight / whole
         return found
 
-    def _at(self, place: Place | None) -> Mapping[Node, float]:
+    def _line(self, place: Place | None) -> Place | None:
         """A line with no node of its own goes on from the one before."""
         before = bisect_right(self._places, place) - 1 if place else -1
         if place and before >= 0 and self._places[before].file == place.file:
-            return self._weights[self._places[before]]
-        return {}
+            return self._places[before]
+        return None

@@ -17,6 +17,7 @@ from wattline.predictors.c.symbolic.terms import (
     Atom,
     Kind,
     Number,
+    Odds,
     StuckError,
     Term,
     as_term,
@@ -94,11 +95,12 @@ class Algebra:
         made.natural, made.most, made.varies = natural, most, made.free
         return made
 
-    def chance(self, odds: tuple[Fraction, Fraction, Fraction]) -> Atom:
+    def chance(self, odds: Odds) -> Atom:
         yes, no = Atom("chance"), Atom("chance")
         yes.axis = no.axis = yes
         yes.side, yes.offset, yes.opposite, yes.odds = 1, -1, no, odds
         no.side, no.offset, no.opposite = -1, 0, yes
+        no.odds = (1 - odds[0], 1 - odds[2], 1 - odds[1])
         return yes
 
     def pin(self, term: Term) -> Any:

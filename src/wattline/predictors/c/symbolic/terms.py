@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 Rational = int | Fraction
 Number = int | Fraction | float
+Odds = tuple[Fraction, Fraction, Fraction]  # a chance's middle, lowest and highest
 Kind = Literal[
     "parameter",  # has a value, and keeps its name in formulas
     "counter",  # numbers a loop's iterations from 0
@@ -46,7 +47,7 @@ class Atom:
     axis: Any = None
     side = offset = 0
     opposite: "Atom"
-    odds: tuple[Fraction, Fraction, Fraction]  # a chance's middle, lowest and highest
+    odds: Odds
     # A counter's.
     most: float = float("inf")  # no entry of its loop has more iterations
     trips: "Term | None" = None  # where every entry has the same number
@@ -59,10 +60,10 @@ class Atom:
     def __init__(self, kind: Kind, name: str = "", arguments: "tuple[Term, ...]" = ()) -> None:
         self.kind, self.name, self.arguments = kind, name, arguments
         self.rank = next(_ranks)
-        self.depth: int = 1 + max((a.depth for t in arguments for a in t.atoms()), default=0)
-        self.free: frozenset[Atom] = _NO_ATOMS.union(*(one.free for one in arguments))
-        if not arguments and kind != "parameter":
-            self.free = frozenset([self])
+        self.depth, self.free = 1, _NO_ATOMS if kind == "parameter" else frozenset([self])
+        if arguments:
+            self.depth += max((a.depth for t in arguments for a in t.atoms()), default=0)
+            self.free = _NO_ATOMS.union(*map(_free, arguments))
         self.term = Term({(self,): 1})
 
     @property

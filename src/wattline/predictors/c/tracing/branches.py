@@ -1,6 +1,7 @@
 """`if`, `switch`, and the operators that may skip an operand."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from wattline.predictors.c.flow import Arm, Branch, Origin
@@ -73,15 +74,16 @@ def many_ways(tracer: "Tracer", statement: Switch, scope: Scope) -> list[Exit]:
     cases = list(statement.cases)
     if not any(case.default for case in cases):
         cases.append(Case(site.place, (), True, ()))
-    matches = [
-        total(
-            algebra.holds(value - low) * algebra.holds(-value + high) for low, high in case.ranges
-        )
-        for case in cases
-    ]
+
+    def within(low: int, high: int) -> Term:
+        return algebra.holds(value - low) * algebra.holds(-value + high)
+
+    matches = [total(within(*one) for one in case.ranges) for case in cases]
     unmatched = ONE
-    for one in matches:
-        unmatched *= negate(one)
+    if ranges := sorted(one for case in cases for one in case.ranges):
+        gaps = [within(a + 1, b - 1) for (_, a), (b, _) in pairwise(ranges) if a + 1 < b]
+        below, above = ranges[0][0] - 1, ranges[-1][1] + 1
+        unmatched = total([algebra.holds(-value + below), *gaps, algebra.holds(value - above)])
     choices = [
         Choice(one + unmatched if case.default else one, ending(case.body, tracer.function))
         for one, case in zip(matches, cases, strict=True)

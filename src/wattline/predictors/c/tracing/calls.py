@@ -85,9 +85,10 @@ class Calls:
         result = state.get(RESULT)
         if result and callee.result.kind == "struct" and (returned := object_of(result)):
             returned.automatic = False  # the caller has yet to copy it
-        memory.state = {
-            key: value for key, value in state.items() if key in before or _lasts(key, since)
-        }
+        memory.state = dict(state)
+        for key in state.keys() - before.keys():
+            if not _lasts(key, since):
+                del memory.state[key]
         tracer.function, tracer.call, tracer.place, tracer.step = outer
         if recurs:
             self._forget(frame.changing, scope)

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain
 
 from wattline.predictors.c.flow import Step
 from wattline.predictors.c.opcodes import COMPARISONS
@@ -17,6 +19,9 @@ from wattline.predictors.expression import ExpressionError, Formula
 _PLACES = ("variable", "index", "member", "deref")
 _INT = Type("int", 4, "int")
 _MOST_FIELDS = 64  # that are followed when a struct is copied
+
+
+_parsed = lru_cache(Formula)
 
 
 class Evaluator(ABC):
@@ -100,7 +105,7 @@ class Evaluator(ABC):
         length = as_term(kind.length) if isinstance(kind.length, int) else None
         if isinstance(kind.length, str):
             try:
-                length = term_of(Formula(kind.length), self.look_up, self.algebra)
+                length = term_of(_parsed(kind.length), self.look_up, self.algebra)
             except ExpressionError:
                 length = None
         if length is None or length.denominator > 1:
@@ -113,7 +118,7 @@ class Evaluator(ABC):
         globals_ = (one for one in used if one.storage == "global")
         locals_ = (key for key in reversed(self.memory.state) if isinstance(key, Variable))
         head = name.replace("[", ".").partition(".")[0]
-        for variable in (*(one for one in locals_ if self._in_function(one)), *globals_):
+        for variable in chain(filter(self._in_function, locals_), globals_):
             if variable.name == head:
                 value = self.memory.read(variable)
                 if head == name and not variable.in_memory:
@@ -130,10 +135,8 @@ class Evaluator(ABC):
         if not (target := object_of(address)):
             return None
         wanted = (target.name or variable.name) + path
-        keys = (
-            k for k, cell in self.memory.cells.items() if k[0] is target and cell.name == wanted
-        )
-        return self.memory.read(key) if (key := next(keys, None)) else None
+        offset = next((at for at, cell in target.cells.items() if cell.name == wanted), None)
+        return None if offset is None else self.memory.read((target, offset))
 
     def _locate(self, node: Expression, scope: Scope) -> Term | Variable:
         if node.variable and not node.variable.in_memory:

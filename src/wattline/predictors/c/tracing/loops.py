@@ -12,13 +12,30 @@ from typing import TYPE_CHECKING, Any
 from wattline.predictors.c.flow import Loop
 from wattline.predictors.c.opcodes import LOOPS
 from wattline.predictors.c.symbolic.bounds import first, span
-from wattline.predictors.c.symbolic.terms import ONE, ZERO, Atom, StuckError, Term, as_term, negate
+from wattline.predictors.c.symbolic.terms import (
+    ONE,
+    ZERO,
+    Atom,
+    Odds,
+    StuckError,
+    Term,
+    as_term,
+    negate,
+)
 from wattline.predictors.c.syntax import Repeat, Type, Variable
 from wattline.predictors.c.tracing.accesses import is_known, typical
-from wattline.predictors.c.tracing.memory import RESULT, is_tame, object_of
+from wattline.predictors.c.tracing.memory import RESULT, cell_of, is_tame, object_of
 from wattline.predictors.c.tracing.recurrences import Recurrence, Solver
-from wattline.predictors.c.tracing.scope import Exit, Level, Scope, State, guard_of, scaled
-from wattline.predictors.c.tracing.supply import EVEN, Odds, Repeats
+from wattline.predictors.c.tracing.scope import (
+    Exit,
+    Level,
+    Scope,
+    State,
+    differing,
+    guard_of,
+    scaled,
+)
+from wattline.predictors.c.tracing.supply import EVEN, Repeats
 
 if TYPE_CHECKING:
     from wattline.predictors.c.tracing.tracer import Tracer
@@ -90,7 +107,7 @@ class LoopTrace:
             changing |= dict.fromkeys(changed)
 
     def _type(self, key: Any) -> Type | None:
-        cell = self._memory.cells.get(key)
+        cell = cell_of(key)
         return key.type if isinstance(key, Variable) else cell.type if cell else None
 
     def _system(self, exits: list[Exit]) -> dict[Atom, Recurrence]:
@@ -266,8 +283,8 @@ class LoopTrace:
             if not taken:
                 continue
             after = dict(state)
-            for key, value in state.items():
-                if value is not self._before.get(key) and not value.free.isdisjoint(finals):
+            for key in differing(state, self._before):
+                if not (value := state[key]).free.isdisjoint(finals):
                     final = algebra.substitute(value, finals)
                     after[key] = final if is_tame(final) else memory.like(value, varies)
             results.append(Exit("next" if kind in ("done", "break") else kind, taken, after))

@@ -12,7 +12,7 @@ from typing import Any
 from wattline.predictors.c.symbolic.algebra import Algebra
 from wattline.predictors.c.symbolic.terms import ZERO, Atom, Term, as_term, total
 from wattline.predictors.c.syntax import Expression, Type, Variable
-from wattline.predictors.c.tracing.scope import Exit, State
+from wattline.predictors.c.tracing.scope import Exit, State, differing
 
 RESULT = "result"  # the key of what a function returns
 _SEARCHING_PASSES = 2
@@ -30,6 +30,7 @@ class Object:
     automatic: bool = False  # a local variable
     array: str = ""  # its name in results, which no other has
     among: "frozenset[Object]" = frozenset()  # the objects of which it may be any
+    cells: dict[int, "Cell"] = field(default_factory=dict)  # those that were seen, by offset
     members: dict[str, range] = field(default_factory=dict)  # its arrays that were seen, in bytes
 
 
@@ -43,6 +44,10 @@ class Cell:
 def object_of(address: Term) -> Object | None:
     found = {atom.target for atom in address.atoms() if atom.target}
     return found.pop() if len(found) == 1 else None
+
+
+def cell_of(key: Any) -> Cell | None:
+    return key[0].cells.get(key[1]) if type(key) is tuple else None
 
 
 def member_at(address: Term) -> str:
@@ -59,7 +64,6 @@ class Memory:
     def __init__(self, algebra: Algebra, values: Mapping[str, float], from_start: bool) -> None:
         self.algebra, self.values = algebra, values
         self.state: State = {}
-        self.cells: dict[tuple[Object, int], Cell] = {}
         self.reserved: set[str] = set()  # names that belong to the entry's parameters
         self._from_start = from_start  # so that every global holds its initial value
         self._globals: dict[Variable, Term] = {}
@@ -125,7 +129,7 @@ class Memory:
             if key not in self._globals:
                 self._globals[key] = self._global(key)
             return self._globals[key]
-        if key in self.cells:
+        if cell_of(key):
             return self._first_load(key, state)
         return self.unknown(None, frozenset()) if key == RESULT else ZERO
 
@@ -143,7 +147,8 @@ class Memory:
         return state.get((target, member), ZERO), state.get((target, ""), ZERO)
 
     def _first_load(self, key: tuple[Object, int], state: State) -> Term:
-        (target, offset), cell = key, self.cells[key]
+        target, offset = key
+        cell = target.cells[offset]
         versions = self._versions(target, cell.member, state)
         if (key, versions) not in self._derived:
             value = None if any(versions) else _initial_at(target.initial, offset)
@@ -156,8 +161,8 @@ class Memory:
     def _cell(self, address: Term, cell: Cell) -> tuple[Object, int] | None:
         target = object_of(address)
         if target and (offset := address - target.pointer.term).is_constant:
-            self.cells.setdefault(key := (target, int(offset.offset)), cell)
-            return key if self.cells[key].type[:2] == cell.type[:2] else None
+            known = target.cells.setdefault(at := int(offset.offset), cell)
+            return (target, at) if known.type[:2] == cell.type[:2] else None
         return None
 
     def load(self, address: Term, cell: Cell) -> Term:
@@ -189,23 +194,23 @@ class Memory:
     def _forget(self, targets: Iterable[Object], varies: frozenset[Atom], member: str) -> None:
         for target in targets:
             self.state[target, member] = self.unknown(None, varies)
-            for key in [one for one in self.state if type(one) is tuple and one[0] is target]:
-                if key in self.cells and member in ("", self.cells[key].member):
-                    del self.state[key]
+            for offset, cell in target.cells.items():
+                if member in ("", cell.member):
+                    self.state.pop((target, offset), None)
 
     def changes(self, before: State, exits: Iterable[Exit], since: int, passes: int) -> set[Any]:
         """Keys whose values differ, leaving out variables and objects that were made meanwhile."""
         changed = set()
         for _, _, state in exits:
             changed |= before.keys() - state.keys()
-            for key, value in state.items():
-                if before.get(key) is value or key == RESULT:
+            for key in differing(state, before):
+                if key == RESULT:
                     continue
                 if isinstance(key, Variable):
                     existed = key.storage == "global" or (key in before and not key.in_memory)
                 else:
                     existed = key[0].pointer.rank < since or self._outlives(key[0], since, passes)
-                if existed and value != self.read(key, before):
+                if existed and state[key] != self.read(key, before):
                     changed.add(key)
         return changed
 
@@ -226,9 +231,7 @@ class Memory:
         keys = {
             key: None
             for one in others
-            for state, rival in ((one.state, last.state), (last.state, one.state))
-            for key, value in state.items()
-            if rival.get(key) is not value
+            for key in (*differing(one.state, last.state), *differing(last.state, one.state))
         }
         merged = dict(last.state)
         for key in keys:

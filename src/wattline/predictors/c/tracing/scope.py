@@ -1,9 +1,10 @@
 """Where in the program a trace stands, and how often the program gets there."""
 
 from collections.abc import Sequence
-from fractions import Fraction
+from itertools import compress
 from itertools import product as corners
 from math import prod
+from operator import is_not, mul
 from typing import Any, Literal, NamedTuple
 
 from wattline.predictors.c.flow import NEVER, Count, Loop, Node
@@ -11,7 +12,7 @@ from wattline.predictors.c.symbolic.algebra import Algebra
 from wattline.predictors.c.symbolic.printing import show
 from wattline.predictors.c.symbolic.shortening import shorten
 from wattline.predictors.c.symbolic.summing import Summer
-from wattline.predictors.c.symbolic.terms import ONE, Atom, Term, as_term, total
+from wattline.predictors.c.symbolic.terms import ONE, Atom, Monomial, Odds, Term, as_term, total
 
 State = dict[Any, Term]
 _MOST_CHANCES = 6  # whose extremes are tried in every combination
@@ -33,7 +34,7 @@ class Scope(NamedTuple):
     levels: tuple[Level, ...] = ()
     guard: Term = ONE
     nodes: list[Node] | None = None  # None in a rehearsal, which only studies a loop's effects
-    leaving: tuple[Fraction, Fraction, Fraction] | None = None  # odds of a jump out of the loop
+    leaving: Odds | None = None  # of a jump out of the loop
 
     @property
     def counters(self) -> frozenset[Atom]:
@@ -57,6 +58,11 @@ class Exit(NamedTuple):
     state: State
 
 
+def differing(state: State, other: State) -> list[Any]:
+    """The keys of `state` that may hold something else in `other`. They are few among many."""
+    return list(compress(state, map(is_not, state.values(), map(other.get, state))))
+
+
 def guard_of(exits: Sequence[Exit], *kinds: str) -> Term:
     return total(one.guard for one in exits if one.kind in kinds).tidied()
 
@@ -74,6 +80,7 @@ class Tally:
         self._numbers: dict[Any, int] = {}
         self._short: dict[Term, Term] = {}
         self._formulas: dict[Term, str] = {}
+        self._joint: dict[Monomial, tuple[Any, ...]] = {(): (1, 1, 1)}
         self.samples = 0  # counts that came from a sample of the iterations
 
     def count(self, scope: Scope) -> Count:
@@ -118,14 +125,14 @@ class Tally:
         sums = {key: self._sum(scope._replace(guard=guard)) for key, guard in cases.items()}
         groups = {key: summed for key, (summed, _) in sums.items()}
         sampled = any(one for _, one in sums.values())
-        middle = total(rest * prod(_odds(one)[0] for one in key) for key, rest in groups.items())
+        middle = total(rest * self._odds(key)[0] for key, rest in groups.items())
         if middle not in self._short:
             self._short[middle] = shorten(self._algebra, middle)
         middle = self._short[middle]
         if not (value := middle.value):
             self._algebra.pin(middle)
             return NEVER
-        low, high = _extremes({key: rest.value for key, rest in groups.items()})
+        low, high = self._extremes({key: rest.value for key, rest in groups.items()})
         spreads = [level.spread for level in scope.levels]
         if sampled:
             self.samples += 1
@@ -137,6 +144,27 @@ class Tally:
                 self._formulas[middle] = show(as_term(self._algebra.pin(middle)))
         return Count(_plain(value), _plain(low), _plain(high), self._formulas[middle])
 
+    def _odds(self, chances: Monomial) -> tuple[Any, ...]:
+        """That all hold. Each arm of a long `else if` builds on the one before."""
+        if chances not in self._joint:
+            self._joint[chances] = tuple(map(mul, self._odds(chances[:-1]), chances[-1].odds))
+        return self._joint[chances]
+
+    def _extremes(self, parts: dict[Monomial, Any]) -> tuple[Any, Any]:
+        chances = list({atom.axis: None for key in parts for atom in key})
+        if len(parts) == 1 or len(chances) > _MOST_CHANCES:
+            low, high = (
+                sum(weight * self._odds(key)[end] for key, weight in parts.items())
+                for end in (1, 2)
+            )
+            return low, high
+        totals = []
+        for corner in corners(*(one.odds[1:] for one in chances)):
+            odds = dict(zip(chances, corner, strict=True))
+            odds |= {one.opposite: 1 - odds[one] for one in chances}
+            totals.append(sum(w * prod(odds[one] for one in key) for key, w in parts.items()))
+        return min(totals), max(totals)
+
 
 def _key(scope: Scope) -> Any:
     return (scope.guard, *(level[:2] for level in scope.levels))
@@ -144,28 +172,3 @@ def _key(scope: Scope) -> Any:
 
 def _plain(number: Any) -> Any:
     return int(number) if number == int(number) else float(number)
-
-
-def _odds(chance: Atom) -> tuple[Fraction, Fraction, Fraction]:
-    middle, low, high = chance.axis.odds
-    return (middle, low, high) if chance.side > 0 else (1 - middle, 1 - high, 1 - low)
-
-
-def _extremes(parts: dict[tuple[Atom, ...], Any]) -> tuple[Any, Any]:
-    chances = list({atom.axis: None for key in parts for atom in key})
-    if len(chances) > _MOST_CHANCES:
-        low, high = (
-            sum(weight * prod(_odds(one)[end] for one in key) for key, weight in parts.items())
-            for end in (1, 2)
-        )
-        return low, high
-    totals = []
-    for corner in corners(*(one.odds[1:] for one in chances)):
-        odds = dict(zip(chances, corner, strict=True))
-        totals.append(
-            sum(
-                weight * prod(odds[a.axis] if a.side > 0 else 1 - odds[a.axis] for a in key)
-                for key, weight in parts.items()
-            )
-        )
-    return min(totals), max(totals)

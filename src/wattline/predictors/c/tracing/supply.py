@@ -10,7 +10,16 @@ from wattline.predictors.c.flow import Origin
 from wattline.predictors.c.hints import Hint, make_hint
 from wattline.predictors.c.program import Program
 from wattline.predictors.c.symbolic.bounds import span
-from wattline.predictors.c.symbolic.terms import ONE, ZERO, Term, as_term, by_cases, negate, total
+from wattline.predictors.c.symbolic.terms import (
+    ONE,
+    ZERO,
+    Odds,
+    Term,
+    as_term,
+    by_cases,
+    negate,
+    total,
+)
 from wattline.predictors.c.syntax import Expression, Place, Site, Type
 from wattline.predictors.c.tracing.evaluation import Evaluator
 from wattline.predictors.c.tracing.formulas import term_of
@@ -19,7 +28,6 @@ from wattline.predictors.c.tracing.memory import is_tame
 from wattline.predictors.c.tracing.scope import Scope
 from wattline.predictors.expression import ExpressionError
 
-Odds = tuple[Fraction, Fraction, Fraction]
 EVEN: Odds = (Fraction(1, 2), Fraction(0), Fraction(1))
 _NUMBER = Type("float", 8, "double")
 _TRIES = 3
@@ -84,11 +92,8 @@ class Supply:
         ask: Callable[[str], str] | None,
         learnt: Knowledge | None,
     ) -> None:
-        self._evaluator, self._memory, self._algebra = (
-            evaluator,
-            evaluator.memory,
-            evaluator.algebra,
-        )
+        self._evaluator = evaluator
+        self._memory, self._algebra = evaluator.memory, evaluator.algebra
         self._program, self._ask, self._knowledge = program, ask, learnt
         self.notes: dict[str, dict[str, None]] = {}
 
@@ -249,14 +254,19 @@ class Supply:
     def _chances(self, arms: Sequence[Choice], scope: Scope) -> list[Term]:
         possible = [at for at, one in enumerate(arms) if one.condition]
         possible.sort(key=lambda at: not arms[at].leaves)
-        shares, rest = [ZERO] * len(arms), ONE
-        for done, at in enumerate(possible[:-1]):
-            odds = (Fraction(1, len(possible) - done), *EVEN[1:])
-            if arms[at].leaves and scope.leaving and not arms[possible[-1]].leaves:
+        shares = [ZERO] * len(arms)
+        # By halves, so that an arm of a long switch rests on few chances.
+        groups = [(possible, ONE)]
+        for group, share in groups:
+            if not (half := len(group) // 2):
+                shares[group[0]] = share
+                continue
+            odds = (Fraction(half, len(group)), *EVEN[1:])
+            if arms[group[0]].leaves and scope.leaving and not arms[group[-1]].leaves:
                 odds = scope.leaving
             chance = self._algebra.chance(odds)
-            shares[at], rest = rest * chance.term, rest * chance.opposite.term
-        shares[possible[-1]] = rest
+            groups.append((group[:half], share * chance.term))
+            groups.append((group[half:], share * chance.opposite.term))
         return shares
 
 

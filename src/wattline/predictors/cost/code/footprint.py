@@ -140,7 +140,8 @@ class Footprints:
         """Those that each of an iteration's parts would fetch on its own."""
         asked: dict[object, float] = defaultdict(float)
         inner = [self.of_run(run) for run in body.runs]
-        own = {k: v for k, v in self.of_pass(body).items() if not any(k in it for it in inner)}
+        within = set[Site]().union(*inner)
+        own = {site: one for site, one in self.of_pass(body).items() if site not in within}
         parts: Iterable[Regions] = (own, *inner)
         for part in parts:
             for array, lines in self.lines_by_array(part).items():

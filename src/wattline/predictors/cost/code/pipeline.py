@@ -118,27 +118,33 @@ class Pipeline:
         self, links: Sequence[Link], delayed: Collection[int] = (), delay: float = 0
     ) -> Chains:
         """Schedules some iterations on a core with units to spare. `delayed` links take longer."""
-        ready: dict[str | int, float] = defaultdict(float)
+        ready: dict[str | int, float] = {}
         ends: list[list[float]] = []
+        latencies = [self._latency.get(one.instruction.unit, 0) for one in links]
         for turn in range(_ROUNDS):
             ends.append(done := [])
             for number, (one, weight, address, stride) in enumerate(links):
-                start = max((ready[name] for name in one.reads), default=0.0)
-                # Accesses that move at different strides meet only once, which makes no chain.
-                at = address + round(stride * turn) + (round(stride) << 64)
-                words = range(at, at + one.memory_bytes, 8)
-                extra = delay if number in delayed else 0.0
-                if one.loads:
-                    start = max(start, self._loaded(one, stride, words, ready))
+                start = 0.0
+                for register in one.reads:
+                    if ready.get(register, 0.0) > start:
+                        start = ready[register]
+                outputs: Sequence[str | int] = one.writes
+                if one.loads or one.stores:
+                    # Accesses that move at different strides meet only once, which makes no chain.
+                    at = address + round(stride * turn) + (round(stride) << 64)
+                    words = range(at, at + one.memory_bytes, 8)
+                    if one.loads:
+                        start = max(start, self._loaded(one, stride, words, ready))
+                    if one.stores:
+                        outputs = (*outputs, *words)
+                end = start + latencies[number] + (delay if number in delayed else 0.0)
                 if one.unit == "call":
                     library = call_cycles(self._table, one.target)
-                    end = ready["v0"] + (library[1] if library else 0)
-                    outputs: Sequence[str | int] = ("v0",) if library else ()
-                else:
-                    end = start + self._latency.get(one.unit, 0) + extra
-                    outputs = (*one.writes, *words) if one.stores else one.writes
+                    end = ready.get("v0", 0.0) + (library[1] if library else 0)
+                    outputs = ("v0",) if library else ()
                 for name in outputs:
-                    ready[name] = end if weight >= 1 else ready[name] + weight * (end - ready[name])
+                    before = ready.get(name, 0.0)
+                    ready[name] = end if weight >= 1 else before + weight * (end - before)
                 done.append(end)
         half = _ROUNDS // 2
         growth = [(b - a) / half for a, b in zip(ends[half - 1], ends[-1], strict=True)]
@@ -153,7 +159,9 @@ class Pipeline:
         self, one: Instruction, stride: float, words: range, ready: dict[str | int, float]
     ) -> float:
         latency = self._latency
-        arrival = max((ready[name] for name in one.address_reads), default=0.0) + latency["load"]
+        arrival = (
+            max([0.0, *(ready.get(name, 0.0) for name in one.address_reads)]) + latency["load"]
+        )
         if one.vector:
             forward = latency["float_forward"]
         elif stride or (one.memory and one.memory.indexer):

@@ -40,8 +40,8 @@ class _Entry(NamedTuple):
 class Pricing:
     def __init__(self, table: MachineTable, counts: SourceCounts) -> None:
         self._table, self._counts = table, counts
-        self._pipeline, self.footprints = Pipeline(table), Footprints(counts)
-        self._traffic = Traffic(table, self.footprints)
+        self._pipeline, self._footprints = Pipeline(table), Footprints(counts)
+        self._traffic = Traffic(table, self._footprints)
         self._costs: dict[SourceLoop | None, LoopCost] = defaultdict(LoopCost)
         self._iterations: dict[SourceLoop | None, float] = defaultdict(float)
         self._guessed: set[SourceLoop | None] = set()
@@ -75,7 +75,7 @@ class Pricing:
         for _, stands_for, body in (one for one in run.samples if one.stands_for):
             times, levels = entry.times * stands_for, entry.levels
             if body.runs or body.transfers:
-                distance = self.footprints.total_bytes(self.footprints.of_pass(body))
+                distance = self._footprints.total_bytes(self._footprints.of_pass(body))
                 levels = (*levels, Level(distance, self._fresh(run)))
             for one in body.transfers:
                 cost.add_memory(
@@ -85,16 +85,17 @@ class Pricing:
                 cost.add_memory(
                     one.site[1].place, self._traffic.page_faults_s(one, times * one.weight)
                 )
+            serial = self._waits_of(run).serial if body.runs else ()
             for inner in body.runs:
-                joined = trips if inner.loop in self._waits_of(run).serial else 1
+                joined = trips if inner.loop in serial else 1
                 self._run(
                     inner, _Entry(times * inner.weight, levels, owner, guessed, sampled, joined)
                 )
         self._own_time(run, entry.times, entry.levels, entry.joined, cost)
 
     def _fresh(self, run: Run) -> dict[object, float]:
-        asked = self.footprints.asked_lines(run.typical.body)
-        whole = self.footprints.lines_by_array(self.footprints.of_run(run))
+        asked = self._footprints.asked_lines(run.typical.body)
+        whole = self._footprints.lines_by_array(self._footprints.of_run(run))
         return {
             array: min(lines / (asked[array] * run.trips), 1)
             for array, lines in whole.items()
@@ -159,7 +160,7 @@ class Pricing:
     def _waits_of(self, run: Run) -> _Waits:
         body = run.typical.body
         path = (one.block if isinstance(one, Visit) else one.loop for one in body.visits)
-        moving = sum(bool(one.stride) for one in self.footprints.movements(run).values())
+        moving = sum(bool(one.stride) for one in self._footprints.movements(run).values())
         key = (moving, *path)  # a single iteration shows no strides
         if key not in self._waits:
             links, irregular = self._links(run, body.own)
@@ -174,7 +175,7 @@ class Pricing:
         return self._waits[key]
 
     def _links(self, run: Run, visits: Sequence[Visit]) -> tuple[list[Link], set[int]]:
-        movements, links, irregular = self.footprints.movements(run), list[Link](), set()
+        movements, links, irregular = self._footprints.movements(run), list[Link](), set()
         for block, weight, reached, callers in visits:
             addresses = iter(reached)
             for one in block.instructions:
@@ -198,8 +199,10 @@ class Pricing:
         visits: list[Visit] = []
         slowest = self._waits_of(inner).chains.slowest
         for one in outer.typical.body.visits:
-            if one is inner:
+            if isinstance(one, Visit):
+                visits.append(one)
+            elif one is inner:
                 slowest += sum(len(visit.block.instructions) for visit in visits)
-            visits += [one] if isinstance(one, Visit) else one.typical.body.own * (one is inner)
+                visits += inner.typical.body.own
         links, _ = self._links(outer, visits)
         return self._pipeline.chains(links, {slowest}, _DELAY).carried > _DELAY / 2

@@ -1,6 +1,7 @@
 """What following the code finds: a few sampled iterations of every loop, with their addresses."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from wattline.predictors.cost.code.counts import SourceLoop
@@ -55,7 +56,8 @@ class Sample(NamedTuple):
 
 @dataclass(eq=False)
 class Run:
-    """One entry into a loop, or with no `loop`, all the calls of a recursion."""
+    """One entry into a loop, or with no `loop`, all the calls of a recursion. Its samples are
+    complete before `trips` or `typical` is read."""
 
     loop: CodeLoop | None
     source: SourceLoop | None
@@ -75,8 +77,9 @@ class Run:
         total = sum(one.stands_for for one in alike)
         alike = [one._replace(stands_for=total if one is typical else 0) for one in alike]
         self.samples = sorted(alike + others, key=lambda one: one.iteration)
+        del self.trips, self.typical
 
-    @property
+    @cached_property
     def trips(self) -> float:
         return sum(one.stands_for for one in self.samples)
 
@@ -84,7 +87,7 @@ class Run:
     def size(self) -> float:
         return sum(one.stands_for * one.body.size for one in self.samples)
 
-    @property
+    @cached_property
     def typical(self) -> Sample:
         middle = self.trips / 2
         return max(

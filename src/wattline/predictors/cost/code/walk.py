@@ -200,8 +200,8 @@ class Walker:
             on_data = latest.possible_exits or latest.exits
             if source and (source.origin == "given" or (on_data and source.origin != "exact")):
                 break
-            if iteration == 1 and (end := self._end(loop, Motion(*states), *passes)):
-                self._fill(run, loop, Motion(*states), *end)
+            if iteration == 1 and (end := self._end(loop, motion := Motion(*states), *passes)):
+                self._fill(run, loop, motion, *end)
                 return end[1].exits
             earlier = passes[-2].tests
             moving = any(test != earlier.get(block) for block, test in latest.tests.items())
