@@ -1,16 +1,18 @@
-"""Whatever is in a file, the result is sound or the error is ours."""
+"""Whatever a parser is given, the result is sound or the error is ours."""
 
-import random
 import shutil
+from contextlib import suppress
 
 import pytest
-from support.firmware import GCC, QEMU
+from hypothesis import HealthCheck, settings
 from support.fuzzing import TARGETS
+from support.fuzzing.target import RUNNING
 
 from wattline import WattlineError
 
-_TOOLS = {"board": [GCC], "trace": [GCC, QEMU], "machine_file": ["gcc"]}
-_SEEDS = {"recording": 100, "prediction": 150, "machine_file": 15, "board": 20, "trace": 10}
+_QUICK = settings(
+    derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
 
 
 @pytest.fixture(scope="module")
@@ -21,14 +23,14 @@ def folder(tmp_path_factory):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", TARGETS)
 def test_changed_input_gives_a_sound_result_or_our_error(name, folder):
-    if missing := [tool for tool in _TOOLS.get(name, ()) if not shutil.which(tool)]:
+    target, accepted = TARGETS[name], []
+    if missing := [tool for tool in target.tools if not shutil.which(tool)]:
         pytest.skip(f"needs {', '.join(missing)}")
-    accepted = 0
-    for seed in range(_SEEDS.get(name, 60)):
-        print("seed", seed)
-        try:
-            TARGETS[name](random.Random(seed), folder)
-            accepted += 1
-        except WattlineError:
-            continue
-    assert accepted or name == "container", "the changes never got past the parser"
+
+    def attempt(given):
+        with suppress(WattlineError):
+            accepted.append(target.use(given, folder))
+
+    with RUNNING:
+        settings(_QUICK, max_examples=target.examples)(target.hypothesis_test(folder, attempt))()
+    assert accepted, "no input got past the parser"

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 from support.commands import assert_refused, codes, shown, wattline
-from support.fuzzing import CFLOW, CMODEL, FIXTURES, chunks_of, saved, written
+from support.fuzzing.stored import chunks_of, saved
+from support.fuzzing.target import FIXTURES, written
+from support.fuzzing.written_by_users import CFLOW, CMODEL
 
 import wattline as library
 from wattline.core.container import Chunk
