@@ -7,6 +7,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from wattline.core.errors import WattlineError
+from wattline.core.limits import MISFITS
 from wattline.sensors.meters.remote.clock import Clock, Fix
 from wattline.sensors.meters.remote.link import (
     DEFAULT_PORT,
@@ -16,6 +17,7 @@ from wattline.sensors.meters.remote.link import (
     join_address,
     reason,
 )
+from wattline.sensors.meters.remote.replies import check_reply
 from wattline.sensors.meters.remote.token import Path, read_token
 
 DEFAULT_PATIENCE_S = 20.0
@@ -42,6 +44,7 @@ class Client:
         self._token_file = token_file
         self._link: Link | None = None
         self._life = None
+        self._domains = 0
         self.clock = Clock()
 
     def ask(self, request: Message, patience_s: float = 0.0) -> Message:
@@ -116,7 +119,16 @@ class Client:
         asked_ns = time.monotonic_ns()
         link.send(request)
         reply = link.receive()
-        fix = Fix.of_exchange(asked_ns, reply["now_ns"], time.monotonic_ns())
+        answered_ns = time.monotonic_ns()
+        try:
+            check_reply(request, reply, self._domains)
+        except MISFITS as error:
+            self.close()
+            message = f"the meter server at {self.address} gave a damaged reply: {error!r}"
+            raise WattlineError(message) from None
+        if request["do"] == "mark" and "refused" not in reply:
+            self._domains = len(reply["domains"])
+        fix = Fix.of_exchange(asked_ns, reply["now_ns"], answered_ns)
         if reply["life"] != self._life:
             self._life, self.clock = reply["life"], Clock()
         self.clock.add(fix)
