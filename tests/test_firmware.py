@@ -9,14 +9,21 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.firmware import SOURCES, build_firmware, needs_arm_gcc, needs_qemu, qemu_trace
+from support.firmware import (
+    SOURCES,
+    build_firmware,
+    needs_arm_gcc,
+    needs_qemu,
+    qemu_trace,
+    run_firmware,
+)
 
 from wattline.analysis.predicted import profile_of_prediction
 from wattline.core.errors import WattlineError
 from wattline.predictors.cortex import native
 from wattline.predictors.cortex.board import load_board
 from wattline.predictors.cortex.emulator import emulate
-from wattline.predictors.cortex.firmware import predict_firmware, run_firmware
+from wattline.predictors.cortex.firmware import predict_firmware
 from wattline.predictors.cortex.image import load_image
 
 pytestmark = needs_arm_gcc
@@ -67,9 +74,11 @@ def test_every_instruction_runs_as_often_as_in_qemu(tmp_path, core, level):
 
 
 @pytest.mark.parametrize("clock_hz", [16e6, 168e6])
-def test_python_counts_as_c_does(mixed, clock_hz):
+def test_python_counts_as_c_does(mixed, clock_hz, monkeypatch):
     image, board = load_image(mixed), load_board(BOARD).changed(clock_hz=clock_hz)
-    in_c, python = (emulate(image, board, compiled=compiled) for compiled in (True, False))
+    in_c = emulate(image, board)
+    monkeypatch.setattr(native, "compiled", lambda: None)
+    python = emulate(image, board)
     assert set(in_c.steps) == set(python.steps)
     assert in_c.output == b"1595841561\n"
 
@@ -155,6 +164,51 @@ def test_a_variable_is_set_after_start_up_and_a_part_can_be_counted(scenes):
     assert [frame.name for frame in prediction.pieces[0].stack][:2] == ["Reset_Handler", "main"]
 
 
+def test_a_variable_is_set_by_its_own_type_and_not_a_namesakes(tmp_path):
+    source = """int scale(int n) { int gain = n; return gain; }
+    namespace audio { float level = 1; } float gain = 1;
+    extern "C" int main() { return scale(1) * gain * audio::level; }"""
+    (tmp_path / "gain.cpp").write_text(source.replace("float gain = 1;", "extern float gain;"))
+    (tmp_path / "late.c").write_text("extern float gain; float gain = 1;")
+    elf = build_firmware(
+        tmp_path / "gain.cpp", tmp_path, flags=["-O0", "-fno-exceptions", tmp_path / "late.c"]
+    )
+    assert run_firmware(elf, BOARD, values={"gain": 3, "audio::level": 4})[0].exit_status == 12
+
+
+def test_source_text_comes_only_from_the_images_own_project(tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    names = ["app/src/own.c", "app/build/made.c", "app/notes.txt", "other/keys.c", "loose.c"]
+    for name in names:
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(f"text of {name}\n")
+    (home / "app/build/link.c").symlink_to(home / "other/keys.c")
+    (home / "app/build/alias.c").symlink_to(home / "app/notes.txt")
+    os.mkfifo(home / "app/build/pipe.c")
+    named = [*names, "app/build/link.c", "app/build/alias.c", "app/build/pipe.c"]
+    named += ["app/build/../../other/keys.c"]
+    source = "volatile int v; int main(void) {\n"
+    source += "".join(f'#line 1 "{home / name}"\nv++;\n' for name in named)
+    built = build_firmware(source + "}", tmp_path)
+    monkeypatch.setenv("HOME", str(home))
+
+    def shown(elf_folder, current_folder):
+        monkeypatch.chdir(home / current_folder)
+        prediction = predict_firmware(shutil.copy(built, home / elf_folder), BOARD)
+        texts = {lines[1].removeprefix("text of ") for lines in prediction.sources.values()}
+        assert ("no_source" in dict(prediction.caveats)) == (not texts)
+        return texts
+
+    (home / "downloads").mkdir()
+    assert shown("downloads", ".") == shown("downloads", "other") == set()
+    assert shown(".", ".") == {"loose.c"}
+    assert shown("app/build", "app/build") == shown("app/build", ".") == {"app/build/made.c"}
+    assert shown("app/build", "app") == {"app/build/made.c", "app/src/own.c"}
+    for repository in ("app", "."):
+        (home / repository / ".git").mkdir()
+        assert shown("app/build", "other") == {"app/build/made.c", "app/src/own.c"}
+
+
 def test_an_initialised_variable_is_set_though_main_is_never_called(tmp_path):
     source = "int n = 3, zero; void _exit(int); int main(void) { return 0; }"
     source += "void __wrap_main(void) { _exit(n + zero); }"
@@ -192,9 +246,11 @@ def test_systick_wakes_the_core_and_sleep_has_its_own_power(scenes):
 
 
 @pytest.mark.parametrize("compiled", [True, False])
-def test_skipping_a_wait_changes_no_count(scenes, compiled):
+def test_skipping_a_wait_changes_no_count(scenes, compiled, monkeypatch):
+    if not compiled:
+        monkeypatch.setattr(native, "compiled", lambda: None)
     image, board = load_image(scenes), load_board(BOARD)
-    run = emulate(image, board, function="busy_delay", arguments=[60], compiled=compiled)
+    run = emulate(image, board, function="busy_delay", arguments=[60])
     assert 0 < run.cycles - 60 * 16_000 < 30
     polls = max(step.times for step in run.steps)
     assert run.instructions == pytest.approx(3 * polls, abs=300)

@@ -3,10 +3,16 @@
 import random
 
 import pytest
-from support.firmware import SOURCES, build_firmware, needs_arm_gcc, needs_qemu, qemu_trace
+from support.firmware import (
+    SOURCES,
+    build_firmware,
+    needs_arm_gcc,
+    needs_qemu,
+    qemu_trace,
+    run_firmware,
+)
 
 from wattline.core.errors import WattlineError
-from wattline.predictors.cortex.firmware import run_firmware
 
 pytestmark = needs_arm_gcc
 OPEN_ENDED = """volatile int sink;

@@ -44,6 +44,7 @@ CASES = {
     "m0": {
         "ldr r0, [r1]; str r0, [r2]; muls r0, r0": 5,
         "push {r4, r5}; pop {r4, r5}": 6,
+        "push {r4, lr}; pop {r4, pc}": 9,
         "cmp r0, #0; beq 1f; nop; 1: dmb": 8,
     },
 }

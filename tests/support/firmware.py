@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from wattline.predictors.cortex.board import load_board
+from wattline.predictors.cortex.breakdown import prediction_of
+from wattline.predictors.cortex.firmware import price_firmware
 
 GCC, QEMU = "arm-none-eabi-gcc", "qemu-system-arm"
 SOURCES = Path(__file__).parent.parent / "programs" / "firmware"
@@ -28,6 +30,12 @@ def build_firmware(source, folder, *, core="m4", flags=("-O2",), name=None, ram_
     command += [SOURCES / "startup.c", layout, "-T", SOURCES / "link.ld", "-o", output]
     subprocess.run([*command, "-nostartfiles", "--specs=nano.specs", "-lm"], check=True)
     return output
+
+
+def run_firmware(elf, board, **options):
+    """The execution, and the prediction that is made of it."""
+    bill = price_firmware(elf, board, **options)
+    return bill.execution, prediction_of(bill)
 
 
 def qemu_trace(elf, core="m4", options=("-singlestep", "-d", "exec,nochain")):

@@ -141,6 +141,7 @@ def shipped_boards() -> list[str]:
 
 
 def load_board(board: "str | os.PathLike[str] | Board | None") -> Board:
+    """A shipped board by its name, or a board file. docs/firmware.md describes the keys."""
     if isinstance(board, Board):
         return board
     if board is None:

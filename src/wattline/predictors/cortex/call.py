@@ -2,19 +2,21 @@
 
 import re
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from wattline.core.errors import WattlineError
 from wattline.predictors.cortex.board import Region
 from wattline.predictors.cortex.cpu import LR, REGISTERS, SP, Cpu
+from wattline.predictors.cortex.dwarf import declaration, value_of
 from wattline.predictors.cortex.image import DAMAGED, Image
 from wattline.predictors.cortex.memory import RETURN_ADDRESS, SCRATCH
 
 Value = int | float | str | bytes
 _FRACTION = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)")
 _FLOAT, _SIGNED = 4, (5, 6)  # DW_ATE_*
+_ASSEMBLY = 0x8001  # DW_LANG_*: its functions declare no parameters
 _HARD_FLOAT = 0x400  # in the ELF header's flags
 _TRANSPARENT = ("typedef", "const_type", "volatile_type", "restrict_type", "atomic_type")
 
@@ -56,10 +58,10 @@ class Call:
         return True
 
     def _contents(self, name: str, value: Value) -> bytes:
-        size = self._image.variable(name).size
+        address, size, _ = self._image.variable(name)
         if not isinstance(value, bytes):
-            slot = _variable(self._image, name) or Slot(name, size)
-            value = self._encoded(slot._replace(size=size), value)[:size]
+            slot = _variable(self._image, address) or Slot(name)
+            value = self._encoded(slot._replace(name=name, size=size), value)[:size]
         if len(value) > size:
             raise WattlineError(f"{name} holds only {size} bytes")
         return value
@@ -221,55 +223,38 @@ def _is_fraction(value: Value) -> bool:
     return isinstance(value, float) or (isinstance(value, str) and bool(_FRACTION.fullmatch(value)))
 
 
-def _entries(image: Image, tag: str, address: int | None = None) -> Iterator[Any]:
-    if image.has_lines:
-        dwarf = image.dwarf
-        ranges = dwarf.get_aranges() if address else None
-        offset = ranges.cu_offset_at_addr(address) if ranges and ranges.entries else None
-        for unit in dwarf.iter_CUs() if offset is None else [dwarf.get_CU_at(offset)]:
-            yield from (entry for entry in unit.iter_DIEs() if entry.tag == tag)
-
-
 def _signature(image: Image, address: int) -> Signature | None:
-    try:
-        for entry in _entries(image, "DW_TAG_subprogram", address):
-            start = entry.attributes.get("DW_AT_low_pc")
-            language = entry.cu.get_top_DIE().attributes.get("DW_AT_language")
-            if start and start.value & ~1 == address and language and language.value != 0x8001:
-                declared = _origin(entry, "DW_AT_abstract_origin")
-                children = declared.iter_children()
-                slots = [_slot(one) for one in children if one.tag == "DW_TAG_formal_parameter"]
-                return Signature(slots, _slot(_origin(declared, "DW_AT_specification")))
-    except DAMAGED:
-        pass
+    with suppress(*DAMAGED):
+        entry = image.debug_info and image.debug_info.function(address)
+        if entry and value_of(entry.cu.get_top_DIE(), "language") not in (None, _ASSEMBLY):
+            # An optimised copy may list fewer parameters than what it was made from.
+            is_copy = "DW_AT_abstract_origin" in entry.attributes
+            written = entry.get_DIE_from_attribute("DW_AT_abstract_origin") if is_copy else entry
+            children = written.iter_children()
+            slots = [_slot(one) for one in children if one.tag == "DW_TAG_formal_parameter"]
+            return Signature(slots, _slot(declaration(entry)))
     return None
 
 
-def _variable(image: Image, name: str) -> Slot | None:
-    try:
-        slots = map(_slot, _entries(image, "DW_TAG_variable"))
-        return next((slot for slot in slots if slot.name == name), None)
-    except DAMAGED:
-        return None
-
-
-def _origin(entry: Any, attribute: str) -> Any:
-    return entry.get_DIE_from_attribute(attribute) if attribute in entry.attributes else entry
+def _variable(image: Image, address: int) -> Slot | None:
+    with suppress(*DAMAGED):
+        if entry := image.debug_info and image.debug_info.variable(address):
+            return _slot(declaration(entry))
+    return None
 
 
 def _slot(entry: Any) -> Slot:
-    name = entry.attributes.get("DW_AT_name")
-    label = name.value.decode(errors="replace") if name else ""
+    label = (value_of(entry, "name") or b"").decode(errors="replace")
     for _ in range(100):
         if "DW_AT_type" not in entry.attributes:
             return Slot(label, kind="void")
         entry = entry.get_DIE_from_attribute("DW_AT_type")
         if entry.tag.removeprefix("DW_TAG_") not in _TRANSPARENT:
             break
-    size, encoding = (entry.attributes.get(f"DW_AT_{key}") for key in ("byte_size", "encoding"))
+    encoding = value_of(entry, "encoding")
     kind = "unsigned"
     if entry.tag.removeprefix("DW_TAG_").startswith(("structure", "class", "union", "array")):
         kind = "structure"
-    elif encoding:
-        kind = "float" if encoding.value == _FLOAT else "signed" * (encoding.value in _SIGNED)
-    return Slot(label, size.value if size else 4, kind or "unsigned")
+    elif encoding == _FLOAT or encoding in _SIGNED:
+        kind = "float" if encoding == _FLOAT else "signed"
+    return Slot(label, value_of(entry, "byte_size") or 4, kind)

@@ -73,6 +73,10 @@ class Cpu:
         self._hook(unicorn.UC_HOOK_TLB_FILL, _ON_PAGE(self._on_page), None, 1, 0)
         self._engine.hook_add(unicorn.UC_HOOK_INTR, self._on_exception)
 
+    def close(self) -> None:
+        """Callbacks make cycles of references, so its memory would wait for a full collection."""
+        self._engine._Uc__finalizer()
+
     def get(self, register: int) -> int:
         self._library.uc_reg_read(self._handle, register, self._pointer)
         return self._value.value

@@ -1,12 +1,13 @@
 """Emulating firmware, from reset or one function."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 
 from wattline.core.caveat import Caveat, listed
 from wattline.core.errors import WattlineError
 from wattline.predictors.cortex.board import Board
 from wattline.predictors.cortex.call import Call, Value
-from wattline.predictors.cortex.cpu import BadAccessError
+from wattline.predictors.cortex.cpu import BadAccessError, Cpu
 from wattline.predictors.cortex.execution import Execution
 from wattline.predictors.cortex.image import Image
 from wattline.predictors.cortex.machine import MOST_OUTPUT, Machine
@@ -30,7 +31,6 @@ def emulate(
     interrupts: Mapping[int, float] | None = None,
     stdin: bytes = b"",
     read: Sequence[str] = (),
-    compiled: bool = True,
 ) -> Execution:
     """From reset, or one function. What runs before `start` is not counted.
 
@@ -38,33 +38,55 @@ def emulate(
     """
     if arguments and not function:
         raise WattlineError("--arg needs --function")
-    machine = Machine(
-        image, board, stubs=stubs or {}, interrupts=interrupts or {}, stdin=stdin, compiled=compiled
-    )
-    run = Run(machine, budget)
-    call = Call(machine.cpu, image)
-    if image.vector_table is None or (function and not start):
+    goal = image.address_of(until) if until else None
+    variables = [image.variable(name) for name in read]
+    with closing(Cpu(board.core)) as cpu:
+        machine = Machine(cpu, image, board, stubs or {}, interrupts or {}, stdin)
+        run, call = Run(machine, budget), Call(cpu, image)
+        try:
+            _prepare(machine, run, call, function, arguments, values or {}, start)
+            ending = run.go(goal, duration_s)
+            held = {name: cpu.read(*one[:2]) for name, one in zip(read, variables, strict=True)}
+        except BadAccessError as error:
+            raise WattlineError(f"the firmware faults at {run.fault_place()}: {error}") from None
+        if until and ending not in ("until", "duration"):
+            place = run.last_place()
+            raise WattlineError(f"the firmware ended at {place} without reaching {until}")
+        execution = _finished(machine, run, ending, function)
+        execution.return_value = call.result() if function and ending == "return" else None
+        execution.variables = held
+        return execution
+
+
+def _prepare(
+    machine: Machine,
+    run: Run,
+    call: Call,
+    function: str | None,
+    arguments: Sequence[Value],
+    values: Mapping[str, Value],
+    start: str | None,
+) -> None:
+    """Runs up to `start`, and sets what was given."""
+    if machine.image.vector_table is None or (function and not start):
         machine.memory.initialise()
-    values = values or {}
     if not (function or start):
         values = {name: value for name, value in values.items() if not call.preset(name, value)}
-    try:
-        if start:
-            run.reach(start)
-            machine.forget(in_place=not function)
-        if function:
-            call.prepare(function, arguments, values)
-            machine.pc = image.address_of(function)
-        elif values:
-            if not start:
-                _reach_main(run, min(values))
-            for name, value in values.items():
-                call.assign(name, value)
-        ending = run.go(image.address_of(until) if until else None, duration_s)
-    except BadAccessError as error:
-        raise WattlineError(f"the firmware faults at {run.fault_place()}: {error}") from None
-    if until and ending not in ("until", "duration"):
-        raise WattlineError(f"the firmware ended at {run.last_place()} without reaching {until}")
+    if start:
+        run.reach(start)
+        machine.forget(in_place=not function)
+    if function:
+        call.prepare(function, arguments, values)
+        machine.pc = machine.image.address_of(function)
+    elif values:
+        if not start:
+            _reach_main(run, min(values))
+        for name, value in values.items():
+            call.assign(name, value)
+
+
+def _finished(machine: Machine, run: Run, ending: str, function: str | None) -> Execution:
+    image = machine.image
     if ending == "exit" and (culprit := run.abort_place()):
         raise WattlineError(f"the firmware aborts at {culprit}")
     last = machine.last_instruction
@@ -85,9 +107,7 @@ def emulate(
         ending,
         bytes(machine.output),
         exit_status=run.main_result if status is None else status,
-        return_value=call.result() if function and ending == "return" else None,
         ended_at=None if ending == "return" else ended_at,
-        variables={name: machine.cpu.read(*image.variable(name)[:2]) for name in read},
         exception_cycles=machine.exception_cycles,
         sleep_cycles=machine.sleep_cycles,
         deep_sleep_cycles=machine.deep_sleep_cycles,

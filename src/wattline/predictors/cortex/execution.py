@@ -63,12 +63,13 @@ class Execution:
     @property
     def instructions(self) -> int:
         """Those whose condition failed count too, as they do in QEMU."""
-        return sum(step.times for step in self.steps)
+        return sum(step.times for one in self.stretches for step in one.steps)
 
     @property
     def cycles(self) -> int:
         """While awake."""
-        return sum(step.cycles for step in self.steps) + sum(self.exception_cycles.values())
+        in_steps = sum(step.cycles for one in self.stretches for step in one.steps)
+        return in_steps + sum(self.exception_cycles.values())
 
 
 class Pricing(NamedTuple):

@@ -9,10 +9,10 @@ from wattline.core.extras import import_extra
 from wattline.core.prediction import Prediction
 from wattline.predictors.cortex.battery import Battery
 from wattline.predictors.cortex.board import Board, load_board
-from wattline.predictors.cortex.execution import Execution
 
 if TYPE_CHECKING:
     from wattline.predictors.cortex.call import Value
+    from wattline.predictors.cortex.pricing import Bill
 
 Path = str | os.PathLike[str]
 
@@ -22,12 +22,26 @@ def require_emulator() -> None:
         import_extra(module, "firmware")
 
 
-def predict_firmware(path: Path, board: Path | Board | None = None, **options: Any) -> Prediction:
-    """Takes the options of `run_firmware`."""
-    return run_firmware(path, board, **options)[1]
+def predict_firmware(
+    path: Path,
+    board: Path | Board | None = None,
+    *,
+    battery_ah: float | None = None,
+    battery_wh: float | None = None,
+    duty: float | None = None,
+    period_s: float | None = None,
+    **options: Any,
+) -> Prediction:
+    """Takes the options of `price_firmware` too."""
+    battery = Battery(battery_ah, battery_wh, duty, period_s)
+    _check_positive(period=period_s)
+    bill = price_firmware(path, board, **options)
+    from wattline.predictors.cortex.breakdown import prediction_of
+
+    return prediction_of(bill, battery if any(part is not None for part in battery) else None)
 
 
-def run_firmware(
+def price_firmware(
     path: Path,
     board: Path | Board | None = None,
     *,
@@ -52,16 +66,12 @@ def run_firmware(
     voltage_v: float | None = None,
     current_a: float | None = None,
     sleep_current_a: float | None = None,
-    battery_ah: float | None = None,
-    battery_wh: float | None = None,
-    duty: float | None = None,
-    period_s: float | None = None,
-) -> tuple[Execution, Prediction]:
+) -> "Bill":
     """docs/firmware.md describes the options, which are those of `wattline predict`."""
     require_emulator()
     from wattline.predictors.cortex.emulator import DEFAULT_BUDGET, emulate
     from wattline.predictors.cortex.image import load_image
-    from wattline.predictors.cortex.pricing import prediction_of
+    from wattline.predictors.cortex.pricing import Bill
 
     image, chosen = load_image(path), load_board(board)
     if chosen.power_model and (core or accelerator or peripherals or voltage_v or current_a):
@@ -84,9 +94,7 @@ def run_firmware(
     )
     if image.reset_address < chosen.flash.size <= chosen.flash.start:  # linked for the alias at 0
         chosen = chosen.changed(flash={"start": 0, "size": chosen.flash.size})
-    for name, amount in {"duration": duration_s, "budget": budget, "period": period_s}.items():
-        if amount is not None and not 0 < amount < 1e18:
-            raise WattlineError(f"the {name} must be a positive number")
+    _check_positive(duration=duration_s, budget=budget)
     if not all(0 <= n < 496 and 1e-6 <= period < 1e9 for n, period in (interrupts or {}).items()):
         raise WattlineError("an interrupt needs a number below 496, and a period of 1 µs or more")
     if bounds and not static:
@@ -122,12 +130,17 @@ def run_firmware(
             stdin=stdin,
             read=read,
         )
-    for one, *_ in execution.steps if static or trace else ():
+    unchecked = execution.stretches if static or trace else []
+    for one in dict.fromkeys(step.instruction for part in unchecked for step in part.steps):
         if not one.runs_on(chosen.core):
             raise WattlineError(
                 f"`{one.text}` at {image.place(one.address)} is no instruction of a "
                 f"Cortex-{chosen.core.upper()}, the core of {chosen.name}"
             )
-    battery = Battery(battery_ah, battery_wh, duty, period_s)
-    wanted = any(part is not None for part in battery)
-    return execution, prediction_of(execution, image, chosen, battery if wanted else None)
+    return Bill(execution, image, chosen)
+
+
+def _check_positive(**amounts: float | None) -> None:
+    for name, amount in amounts.items():
+        if amount is not None and not 0 < amount < 1e18:
+            raise WattlineError(f"the {name} must be a positive number")

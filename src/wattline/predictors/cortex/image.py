@@ -16,7 +16,7 @@ from wattline.core.errors import WattlineError
 from wattline.core.frame import Frame
 from wattline.core.limits import read_at_most
 from wattline.core.symbol_names import readable
-from wattline.predictors.cortex.dwarf import SourcePlaces
+from wattline.predictors.cortex.dwarf import DebugInfo
 
 # What pyelftools raises on a damaged file.
 DAMAGED = (
@@ -47,7 +47,7 @@ class Symbol(NamedTuple):
 
 class Image:
     def __init__(self, path: str, content: bytes) -> None:
-        self.path = path
+        self.path, self.name = path, os.path.basename(path)
         self.elf: Any = ELFFile(io.BytesIO(content))
         self._sections = list(self.elf.iter_sections())
         self._refuse_foreign()
@@ -202,15 +202,13 @@ class Image:
     def frames(self, address: int) -> tuple[Frame, ...]:
         """The enclosing function, then those inlined into it."""
         if address not in self._frames:
-            module = os.path.basename(self.path)
             function = self.function_at(address)
-            name = function.name if function else "(unknown)"
+            name, debug = function.name if function else "(unknown)", self.debug_info
             try:
-                found = self._places.frames(address, name) if self._places else []
+                found = debug.frames(address, name, self.name) if debug else []
             except DAMAGED:
-                found, self._places = [], None
-            found = found or [Frame(name)]
-            self._frames[address] = tuple(frame._replace(module=module) for frame in found)
+                found, self.debug_info = [], None
+            self._frames[address] = tuple(found or [Frame(name, module=self.name)])
         return self._frames[address]
 
     def place(self, address: int) -> str:
@@ -219,23 +217,15 @@ class Image:
         name = "" if frame.name == "(unknown)" else f" in {frame.name}"
         return f"{address:#010x}{name}" + (f" ({frame.file}:{frame.line})" if frame.line else "")
 
-    @property
-    def has_lines(self) -> bool:
-        return self._places is not None
-
     @cached_property
-    def dwarf(self) -> Any:
-        return self.elf.get_dwarf_info()
-
-    @cached_property
-    def _places(self) -> SourcePlaces | None:
+    def debug_info(self) -> DebugInfo | None:
         def is_kept(address: int) -> bool:
             is_code = any(address in part for part in self.code_ranges)
             return is_code and (address > 1 or self.vector_table != 0)
 
         try:
             is_there = self.elf.get_section_by_name(".debug_info") is not None
-            return SourcePlaces(self.dwarf, is_kept) if is_there else None
+            return DebugInfo(self.elf.get_dwarf_info(), is_kept) if is_there else None
         except DAMAGED:
             return None
 

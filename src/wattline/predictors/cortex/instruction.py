@@ -1,7 +1,6 @@
 """Thumb instructions, decoded."""
 
 import re
-from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -25,6 +24,8 @@ _DSP = re.compile(
     r"|[su](xta.*|xtb16|sat16)"
 )
 _REGISTER_NAMES = {"sb": "r9", "sl": "r10", "fp": "r11", "ip": "r12"}
+_MOST_DESCRIBED = 100_000
+_described: dict[tuple[bytes, str, str], tuple[Any, ...]] = {}
 
 
 class Instruction(NamedTuple):
@@ -107,20 +108,19 @@ class Instruction(NamedTuple):
 
 def decode(code: bytes, address: int = 0) -> list[Instruction]:
     """All of `code`, which must not begin inside an IT block. What is no instruction is `udf`."""
-    return list(_decode(code, address))
-
-
-def _decode(code: bytes, address: int) -> Iterator[Instruction]:
+    instructions: list[Instruction] = []
     offset = 0
     while offset + 2 <= len(code):
         for found in _disassembler().disasm(code[offset:], address + offset):
-            yield _describe(found)
+            instructions.append(_recalled(found))
             offset += found.size
         if offset + 2 <= len(code):
             size = 4 if code[offset + 1] >= 0xE8 and offset + 4 <= len(code) else 2
             encoding = _encoding(code[offset : offset + size])
-            yield Instruction(address + offset, size, encoding, "udf", f".inst {encoding:#x}")
+            text = f".inst {encoding:#x}"
+            instructions.append(Instruction(address + offset, size, encoding, "udf", text))
             offset += size
+    return instructions
 
 
 @cache
@@ -139,6 +139,16 @@ def _register(number: int) -> str:
 
 def _encoding(code: bytes) -> int:
     return int.from_bytes(code[2:] + code[:2], "little")
+
+
+def _recalled(found: Any) -> Instruction:
+    """Most instructions occur many times, and asking Capstone for their operands is slow."""
+    key = bytes(found.bytes), found.mnemonic, found.op_str
+    if key not in _described:
+        if len(_described) > _MOST_DESCRIBED:
+            _described.clear()
+        _described[key] = _describe(found)[1:]
+    return Instruction(found.address, *_described[key])
 
 
 def _describe(found: Any) -> Instruction:

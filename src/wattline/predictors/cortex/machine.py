@@ -30,18 +30,16 @@ _VENDOR_SYSTEM = Region(SYSTEM.end, 0x100000 - SYSTEM.size)
 class Machine:
     def __init__(
         self,
+        cpu: Cpu,
         image: Image,
         board: Board,
-        *,
         stubs: Mapping[int, int],
         interrupts: Mapping[int, float],
         stdin: bytes,
-        compiled: bool,
     ) -> None:
-        self.image, self.board = image, board
-        self.cpu = cpu = Cpu(board.core)
+        self.cpu, self.image, self.board = cpu, image, board
         self.memory = Memory(cpu, image, board)
-        library = native.compiled() if compiled else None
+        library = native.compiled()
         self.counter: Counter = (
             native.NativeCounter(board, library) if library else PythonCounter(board)
         )

@@ -54,7 +54,8 @@ class Timing:
     def refill(self, branch: Instruction, target: Instruction | None) -> int:
         """What a taken branch adds."""
         if self._is_m0:
-            return 3 if branch.mnemonic == "bl" else 2
+            # A `pop` that returns takes 4 + N, where N counts the PC as it counts a pushed LR.
+            return 3 if branch.mnemonic in ("bl", "pop") else 2
         # These send out their target while they are still being decoded.
         early = branch.mnemonic in ("b", "bl") or (branch.sources == ("lr",) and not branch.loads)
         straddles = target is not None and target.size == 4 and target.address % 4 == 2

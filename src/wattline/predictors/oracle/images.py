@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
-from wattline.predictors.cortex.firmware import run_firmware
+from wattline.predictors.cortex.firmware import price_firmware
 
 _NOT_RUN = ("static", "trace")
-_OF_PROFILES = ("no_lines",)
 
 
 class Results(NamedTuple):
@@ -62,28 +61,26 @@ class Estimate(NamedTuple):
 
 
 def refuse_options_of_one_image(options: Mapping[str, Any]) -> None:
-    if any(options.get(name) for name in ("trace", "battery_ah", "battery_wh", "duty", "period_s")):
+    if options.keys() & {"trace", "battery_ah", "battery_wh", "duty", "period_s"}:
         raise WattlineError("a trace or a battery is for one image: give it to `wattline predict`")
 
 
 def estimate(path: str | os.PathLike[str], board: Any, **options: Any) -> Estimate:
-    """`options` are those of `predict_firmware`."""
-    run, prediction = run_firmware(path, board, **options)
-    seconds = sum(piece.seconds for piece in prediction.pieces)
-    joules = [piece.joules for piece in prediction.pieces if piece.joules is not None]
-    is_known = len(joules) == len(prediction.pieces)
+    """`options` are those of `price_firmware`."""
+    bill = price_firmware(path, board, **options)
+    run, total = bill.execution, bill.total
     returned = None if run.return_value is None else repr(run.return_value)
     results = Results(run.output, run.exit_status, returned, run.variables, run.ending)
     return Estimate(
         os.fspath(path),
-        prediction.target,
-        sum(joules) + prediction.idle_w * seconds if is_known else None,
-        seconds,
-        run.cycles,
-        run.instructions,
-        prediction.facts.get("power_model"),
+        bill.board.name,
+        total.energy_j,
+        total.seconds,
+        total.cycles,
+        total.instructions,
+        bill.fitted.facts["power_model"] if bill.fitted else None,
         None if run.ending in _NOT_RUN else results,
-        [caveat for caveat in prediction.caveats if caveat.code not in _OF_PROFILES],
+        [*run.caveats, *bill.power_caveats()],
     )
 
 
@@ -92,7 +89,8 @@ def caveats_of(estimates: Sequence[Estimate]) -> list[Caveat]:
     found: dict[str, Caveat] = {}
     for one in estimates:
         for caveat in one.caveats:
-            is_common = all(caveat in other.caveats for other in estimates)
-            named = caveat._replace(message=f"{one.name}: {caveat.message}")
-            found.setdefault(caveat.code, caveat if is_common else named)
+            if caveat.code not in found:
+                is_common = all(caveat in other.caveats for other in estimates)
+                named = caveat._replace(message=f"{one.name}: {caveat.message}")
+                found[caveat.code] = caveat if is_common else named
     return list(found.values())

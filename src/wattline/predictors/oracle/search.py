@@ -13,7 +13,7 @@ from wattline.experiment.trial_log import StepError
 from wattline.experiment.tuning import Tuning, tune_flags
 from wattline.experiment.tuning.driver import Build
 from wattline.predictors.cortex.board import load_board
-from wattline.predictors.cortex.firmware import require_emulator, run_firmware
+from wattline.predictors.cortex.firmware import price_firmware, require_emulator
 from wattline.predictors.oracle.images import Estimate, estimate, refuse_options_of_one_image
 from wattline.predictors.oracle.verdict import power_caveats
 
@@ -37,14 +37,14 @@ def tune_firmware_flags(
     `read` equal the default's. Other keywords are those of `tune_flags`, and those of `predict`
     for firmware, such as `function`.
     """
-    of_runs = signature(run_firmware).parameters
+    of_runs = signature(price_firmware).parameters
     options = {name: value for name, value in keywords.items() if name in of_runs}
     search = {name: value for name, value in keywords.items() if name not in of_runs}
     if unused := [name for name in _FOR_MEASURED_RUNS if search.get(name)]:
         raise WattlineError(f"--{unused[0]} is for measured runs, and with --board there are none")
     require_emulator()
     board = load_board(board)
-    refuse_options_of_one_image(options)
+    refuse_options_of_one_image(keywords)
     if options.get("static"):
         raise WattlineError("each build must be run to check it: leave out --static")
     with closing(Steps(search.get("timeout_s"), False, search.get("environment"))) as steps:

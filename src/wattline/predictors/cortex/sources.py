@@ -1,0 +1,55 @@
+"""The source text that is kept with a prediction.
+
+An ELF file may come from anyone and name any file, so only those of its own project are read.
+"""
+
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from wattline.core.errors import WattlineError
+from wattline.core.frame import Frame
+from wattline.core.limits import read_at_most
+
+_SUFFIXES = (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".hh", ".s", ".rs", ".zig", ".ino")
+_CONTEXT_LINES, _LARGEST_MIB = 3, 4
+
+
+def source_lines(frames: Iterable[Frame], elf: str) -> dict[str, dict[int, str]]:
+    """By file and number, those around the frames."""
+    wanted = defaultdict(set)
+    for frame in frames:
+        if frame.file and frame.line:
+            around = range(frame.line - _CONTEXT_LINES, frame.line + _CONTEXT_LINES + 1)
+            wanted[frame.file].update(around)
+    folder = Path(os.path.realpath(elf)).parent
+    project = _project(folder)
+    found = {}
+    for name, numbers in wanted.items():
+        with suppress(OSError, WattlineError):
+            path = Path(os.path.realpath(name))
+            is_own = path.is_relative_to(project) if project else path.parent == folder
+            if is_own and path.suffix.lower() in _SUFFIXES and path.is_file():
+                text = read_at_most(path, _LARGEST_MIB).decode("utf-8-sig", "replace")
+                lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+                found[name] = {n: lines[n - 1] for n in sorted(numbers) if 0 < n <= len(lines)}
+    return found
+
+
+def _project(folder: Path) -> Path | None:
+    """The outermost of the folder, its repository, and the current folder if that holds it."""
+    # These, and the folders above them, hold many projects.
+    shared = [
+        Path(os.path.realpath(one)) for one in (os.path.expanduser("~"), tempfile.gettempdir())
+    ]
+    above = [
+        one
+        for one in (folder, *folder.parents)
+        if not any(other.is_relative_to(one) for other in shared)
+    ]
+    repository = next((one for one in above if os.path.exists(one / ".git")), None)
+    here = next((one for one in above if os.path.samefile(one, os.curdir)), None)
+    return next((one for one in reversed(above) if one in (folder, repository, here)), None)
