@@ -178,7 +178,7 @@ def test_incomplete_rows_are_left_out_and_counted(saved):
         (24, {}, ["--counters", "a,cycles"], ["no column cycles"]),
         (24, {}, ["--group", "program"], ["no column program"]),
         (24, {}, ["--power", "watts"], ["no column watts"]),
-        (24, {}, ["-o", "table.csv"], ["one of the inputs"]),
+        (24, {}, ["-o", "table.csv"], ["reads or writes that file"]),
     ],
 )
 def test_bad_input_names_its_cause(saved, tmp_path, rows, change, options, words):

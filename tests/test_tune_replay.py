@@ -122,7 +122,7 @@ def test_kernel_tuner_caches_closed_and_open(saved, ending, field, joules):
         (SWEEP, ["--constraint", "n > 99"], "space is empty"),
         (SWEEP, ["--trials", "0"], "trials"),
         (SWEEP, ["--objective", "speed"], "ed2p"),
-        (SWEEP, ["--report", "table"], "uses that file"),
+        (SWEEP, ["--report", "table"], "reads or writes that file"),
         (SWEEP, ["--", "true"], "runs nothing"),
     ],
 )

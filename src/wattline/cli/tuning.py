@@ -25,6 +25,7 @@ def add_search_options(parser: argparse.ArgumentParser) -> None:
     add("--finalists", type=int, metavar="N", help="settings that are measured again (3)")
     add("--rounds", type=int, metavar="N", help="most runs of each finalist (16)")
     add_trial_options(parser)
+    parser.set_defaults(warmup=None)  # so that even 0 overrides a file
     parser.add_argument("--env", action="append", metavar="NAME=VALUE", help="for every step")
     parser.add_argument("--report", metavar="PAGE", help="write an HTML page with the Pareto front")
     add_json_option(parser)
@@ -40,8 +41,7 @@ def search_and_print(
     given |= {name: getattr(arguments, name) for name in (*_SHARED, "prepare", "cleanup")}
     given["env"] = assignments("--env", arguments.env)
     with trial_options(arguments) as options:
-        unset = options._field_defaults
-        given |= {k: v for k, v in options._asdict().items() if v != unset[k]}
+        given |= {name: value for name, value in options._asdict().items() if value is not False}
         settings = dict(saved)
         for name, value in given.items():
             if value is not None:

@@ -18,6 +18,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
 from wattline.core.platform import require_recording
 from wattline.core.profile import Profile
@@ -113,6 +114,18 @@ class Runner:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    @property
+    def caveats(self) -> list[Caveat]:
+        """What all the trials rest on."""
+        caveats = list(self.basis.caveats) if self.basis else []
+        if self._log and self.resumed:
+            message = (
+                f"{self.resumed} of {len(self.trials)} runs are taken from {self._log.name}. If "
+                "the program has changed since, delete that file."
+            )
+            caveats.append(Caveat("resumed", message))
+        return caveats
 
     def run(self, candidate: Candidate) -> Trial:
         return self._run(candidate, None, 0)

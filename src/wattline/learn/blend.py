@@ -5,7 +5,7 @@ within chance of it are averaged, which is still one formula. Rows are reweighte
 until the error that is least is the absolute one, which is the one reported.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
@@ -22,7 +22,7 @@ _CHANCE, _MOST_CHANCE = 0.5, 0.06  # in standard errors; as a share of the least
 _LEAST_GAIN = 0.02  # for another counter or a curve to earn its place
 _EXACT = 1e-6  # an error that is only rounding
 _RISK = 0.05
-_BLOCK_ROWS = 96  # so that the errors of all fits stay in the cache
+_BLOCK_ROWS = 192
 
 
 class _Part:
@@ -41,7 +41,7 @@ class _Part:
     def fit_all(self, forms: Flags) -> Floats:
         """Returns the summed error in each fold of each fit: by form, shrinkage and size."""
         x = self.design.x
-        grams = self.design.steadied(np.array([(x.T * row) @ x for row in self._weights]))
+        grams = self.design.steadied(_weighted_grams(x, self._weights))
         moments = self._weights @ x
         units = self.design.penalties(grams[-1]) * np.where(self.shape, _CURVE_SHRINKAGE, 1)
         fits = np.zeros((len(grams), len(forms), len(_SHRINKAGES), *self._in_size.shape))
@@ -92,11 +92,18 @@ def blended(
     return [part.formula(forms[form][part.shape] & (part.rank <= size)) for part in parts]
 
 
+def _blocks(rows: Floats) -> Iterator[slice]:
+    """Products of so few rows stay in the cache, which makes them several times quicker."""
+    return (slice(start, start + _BLOCK_ROWS) for start in range(0, len(rows), _BLOCK_ROWS))
+
+
+def _weighted_grams(x: Floats, weights: Floats) -> Floats:
+    return np.asarray(sum((x[at].T * weights[:, None, at]) @ x[at] for at in _blocks(x)))
+
+
 def _summed_errors(x: Floats, fits: Floats) -> Floats:
-    total = np.zeros(len(fits))
-    for start in range(0, len(x), _BLOCK_ROWS):
-        total += abs(x[start : start + _BLOCK_ROWS] @ fits.T - 1).sum(axis=0)
-    return total
+    errors = (abs(x[at] @ fits.T - 1).sum(axis=0) for at in _blocks(x))
+    return sum(errors, np.zeros(len(fits)))
 
 
 def _shares(errors: Floats, rows: Ints) -> Floats:

@@ -1,1 +1,1 @@
-"""What stands in for a measurement: the no-sensor estimate and calibration."""
+"""The no-sensor estimate, calibration, counter models, and the least squares behind them."""

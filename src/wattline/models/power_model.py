@@ -102,6 +102,7 @@ def lacking(model: PowerModel, recorded: Collection[str]) -> str | None:
 
 
 def load_model(path: str | os.PathLike[str]) -> PowerModel:
+    """Reads a model that `fit` or `calibrate` saved."""
     name = os.fspath(path)
     try:
         fields = json.loads(read_at_most(name, _LARGEST_MIB))

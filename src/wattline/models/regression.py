@@ -24,8 +24,9 @@ class LinearFit(NamedTuple):
     r_squared: float
     determined: Flags  # False for a column that is zero, or a combination of others
 
-    def intervals(self, confidence: float = 0.95) -> tuple[Floats, Floats]:
-        reach = self.errors * t_critical(1 - confidence, max(self.freedom, 1))
+    def intervals(self) -> tuple[Floats, Floats]:
+        """At 95%."""
+        reach = self.errors * t_critical(0.05, max(self.freedom, 1))
         return self.coefficients - reach, self.coefficients + reach
 
     @property
@@ -81,20 +82,18 @@ def _unit_columns(x: Floats) -> tuple[Floats, Floats]:
     return x / sizes, sizes
 
 
-def non_negative(x: Floats, y: Floats, weights: Floats | None = None) -> Floats:
+def non_negative(x: Floats, y: Floats) -> Floats:
     """The best coefficients with none below zero, by Lawson and Hanson's active sets."""
-    root = np.ones(len(y)) if weights is None else np.sqrt(weights)
-    design, sizes = _unit_columns(x * root[:, None])
-    target = y * root
+    design, sizes = _unit_columns(x)
     found, free = np.zeros(x.shape[1]), np.zeros(x.shape[1], bool)
     for _ in range(3 * x.shape[1]):
-        pull = np.where(free, 0.0, design.T @ (target - design @ found))
-        if pull.max() <= 1e-12 * np.linalg.norm(target):
+        pull = np.where(free, 0.0, design.T @ (y - design @ found))
+        if pull.max() <= 1e-12 * np.linalg.norm(y):
             break
         free[np.argmax(pull)] = True
         while True:
             trial = np.zeros(len(found))
-            trial[free] = np.linalg.lstsq(design[:, free], target, rcond=None)[0]
+            trial[free] = np.linalg.lstsq(design[:, free], y, rcond=None)[0]
             falling = np.flatnonzero(trial < 0)
             if not len(falling):
                 break
@@ -117,15 +116,12 @@ def numbered(labels: Iterable[Hashable]) -> Ints:
     return np.array([numbers.setdefault(label, len(numbers)) for label in labels], np.int64)
 
 
-def held_out(
-    groups: Ints, predict: Callable[[Flags, Flags], Floats], folds: int | None = None
-) -> Floats:
-    """A prediction for every row, made without its group. Groups are numbered from 0.
+def held_out(groups: Ints, predict: Callable[[Flags, Flags], Floats], folds: int) -> Floats:
+    """A prediction for every row, made without its group. Groups are dealt into the folds.
 
-    `predict(known, held)` learns from the first rows and returns figures for the second. With
-    `folds`, groups are dealt into that many; otherwise each is left out on its own.
+    `predict(known, held)` learns from the first rows and returns figures for the second.
     """
-    fold = groups if folds is None else groups % folds
+    fold = groups % folds
     predicted = np.full(len(groups), np.nan)
     for number in np.flatnonzero(np.bincount(fold)):
         held = fold == number

@@ -87,9 +87,8 @@ def _measure(
             candidates = [job.candidate({"n": str(count)}) for count in running]
             for count, trial in zip(running, runner.round(candidates), strict=True):
                 trials[count].append(trial)
-        basis = runner.basis
+        basis, caveats = runner.basis, runner.caveats
         is_local = options.slurm is None and not runner.is_job(candidates[0])
-    caveats = list(basis.caveats) if basis else []
     if is_local and counts[-1] > (cpus := len(os.sched_getaffinity(0))):
         message = (
             f"All counts ran on this machine's {cpus} CPUs, so those above {cpus} shared them."

@@ -35,7 +35,7 @@ class Bench:
         basis = self.runner.basis
         assert basis
         tuning.origin, tuning.covers = basis.origin, basis.covers
-        tuning.caveats += [*basis.caveats, *self._job.cores.caveats]
+        tuning.caveats += [*self.runner.caveats, *self._job.cores.caveats]
         if basis.origin == "modelled":
             message = "The ranking reflects CPU time and load only, not which instructions ran."
             tuning.caveats.append(Caveat("modelled_ranking", message))
