@@ -51,7 +51,7 @@ def test_bad_input_is_refused_and_loses_nothing(recording, tmp_path):
     before = recording.read_bytes()
     assert_refused(wattline("report", recording, junk, "-o", page), "junk")
     assert_refused(wattline("report", recording, "-o", tmp_path / "no/page.html"), "cannot write")
-    assert_refused(wattline("report", recording, "-o", recording), "the recording itself")
+    assert_refused(wattline("report", recording, "-o", recording), "reads or writes that file")
     assert (page.read_text(), recording.read_bytes()) == ("earlier", before)
 
 
@@ -94,7 +94,7 @@ def test_joining_stretches_keeps_every_total_and_stays_within_the_window(seed):
     start, joules = random.uniform(0, 10, (2, 20_000))
     stretches = Stretches(track, label, start, start + 1e-4, {"joules": joules})
     clock = Clock.spanning(10)
-    packed = stretches.packed(clock, 3000, 3, 3)
+    packed = stretches.packed(clock, 3000, 3)
     assert len(packed["track"]) <= 3000
     assert packed["length"].max() * clock.tick_s <= packed["window_s"] + 2e-4
     assert packed["amounts"]["joules"]["by_label"] == pytest.approx(np.bincount(label, joules))

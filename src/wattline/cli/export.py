@@ -28,7 +28,6 @@ from wattline.cli.output import (
 )
 from wattline.core.errors import WattlineError
 from wattline.core.files import cannot_write
-from wattline.core.profile import Profile
 from wattline.views.export import export
 from wattline.views.export.formats import FORMATS, TABLES
 
@@ -56,7 +55,8 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.output == _STDOUT:
         _export_to_stdout(arguments)
         return 0
-    result = export(_given(arguments), arguments.output, arguments.format, by=arguments.by)
+    given = adjusted(arguments.file, arguments)
+    result = export(given, arguments.output, arguments.format, by=arguments.by)
     if arguments.json:
         print_json(result)
         return 0
@@ -66,12 +66,6 @@ def execute(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _given(arguments: argparse.Namespace) -> Profile | str:
-    """Left as a path where it can be, so that a wrong format is refused before a long analysis."""
-    is_plain = arguments.network is None and arguments.reprice is None
-    return arguments.file if is_plain else adjusted(arguments.file, arguments)
-
-
 def _export_to_stdout(arguments: argparse.Namespace) -> None:
     if arguments.json:
         raise WattlineError("--json and `-o -` cannot share stdout")
@@ -79,8 +73,9 @@ def _export_to_stdout(arguments: argparse.Namespace) -> None:
         raise WattlineError("cannot write stdout: it is closed")
     if arguments.format in ("pprof", "parquet") and sys.stdout.isatty():
         raise WattlineError(f"{arguments.format} is not text: write it to a file or a pipe")
+    given = adjusted(arguments.file, arguments)
     try:
-        export(_given(arguments), sys.stdout.buffer, arguments.format, by=arguments.by)
+        export(given, sys.stdout.buffer, arguments.format, by=arguments.by)
         sys.stdout.flush()
     except BrokenPipeError:
         raise

@@ -122,19 +122,18 @@ def _watts_or_file(text: str) -> float | str:
     return text
 
 
-def adjusted(given: "Profile | str", arguments: argparse.Namespace) -> "Profile":
-    """The profile, as `--model` and `--network` change it."""
-    from wattline.analysis.attribution import profile_of
-
+def adjusted(given: "Profile | str", arguments: argparse.Namespace) -> "Profile | str":
+    """As `--model` and `--network` change it. Without them a path stays one, so that other
+    mistakes are refused before a long analysis."""
     if getattr(arguments, "reprice", None):
         from wattline.analysis.repricing import with_model
 
         given = with_model(given, arguments.reprice)
-    if getattr(arguments, "network", None) is None:
-        return profile_of(given)
-    from wattline.analysis.network import with_network
+    if getattr(arguments, "network", None) is not None:
+        from wattline.analysis.network import with_network
 
-    return with_network(given, arguments.network)
+        given = with_network(given, arguments.network)
+    return given
 
 
 def terminal_width(stream: TextIO) -> int:
@@ -144,7 +143,9 @@ def terminal_width(stream: TextIO) -> int:
 
 
 def print_profile(given: "Profile | str", arguments: argparse.Namespace, stream: TextIO) -> None:
-    profile = adjusted(given, arguments)
+    from wattline.analysis.attribution import profile_of
+
+    profile = profile_of(adjusted(given, arguments))
     rates = {"intensity": arguments.intensity, "price": arguments.price}
     if arguments.json:
         print_json(profile.to_dict(arguments.by, **rates), stream)

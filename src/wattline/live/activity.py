@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from wattline.analysis.load import accounts_for_all
 from wattline.live.cgroups import Cgroup, Cgroups, Owner
 from wattline.live.processes import Process, ProcessTable, Ran
 from wattline.sensors.usage import TICKS_PER_S, MachineUsage
@@ -74,7 +75,7 @@ class Activity:
         """The machine's busy time beyond that of the processes that we saw."""
         busy_s, idle_s = (now - then for now, then in zip(self._machine_s, before, strict=True))
         capacity_s, seen_s = self._cpus * seconds, sum(ran.own.values())
-        if not abs(busy_s + idle_s - capacity_s) < 0.25 * capacity_s:  # /proc/stat is not ours
+        if not accounts_for_all(busy_s, idle_s, capacity_s):
             return max(min(sum(ran.children.values()), capacity_s), busy_s - seen_s)
         # The kernel times idleness exactly but only samples busy time. It rounds both to ticks,
         # so a step that comes out below zero is paid back by the next.

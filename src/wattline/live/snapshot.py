@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from wattline.core.caveat import Caveat
 from wattline.core.domain import Domain, Origin
 from wattline.core.errors import WattlineError
+from wattline.core.results import weakest_idle_origin
 from wattline.live.activity import ByView
 from wattline.live.cgroups import Owner
 from wattline.live.monitor import IDLE, UNATTRIBUTED, Monitor, Step, check_interval, split
@@ -118,7 +119,6 @@ class Interval:
         total_w, curve = sum(watts.values()), monitor.curve
         low, high = (total_w + modelled_w * (one - 1) for one in (curve.low, curve.high))
         processes = self._rows("process")
-        weakest_first = ("prior", "model", "idle_intervals", "calibration")
         return Snapshot(
             unix_s=time.time(),
             duration_s=self._seconds,
@@ -126,7 +126,7 @@ class Interval:
             total_range_w=(low, high) if modelled_w else None,
             origin="modelled" if modelled_w else "measured" if watts else None,
             idle_w=next(row["power_w"] for row in processes if row["kind"] == IDLE.kind),
-            idle_origin=next((one for one in weakest_first if one in self._idle_origins), None),
+            idle_origin=weakest_idle_origin(self._idle_origins),
             covers=[domain.name for domain in watts],
             domains=[
                 {"name": one.name, "origin": one.origin, "power_w": watts.get(one)}

@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from wattline.analysis.attribution import profile_of
 from wattline.core.errors import WattlineError
-from wattline.core.files import refuse_to_overwrite, replacing
+from wattline.core.files import check_outputs, replacing
+from wattline.core.job import machines
 from wattline.core.profile import Profile
-from wattline.views.export.columnar import to_data_frame
 from wattline.views.export.formats import POWER, Format, choose_format
-from wattline.views.export.partitions import is_partitioned, write_partitions
+from wattline.views.given import Path, file_of
 
 if TYPE_CHECKING:
     import pandas
 
-Path = str | os.PathLike[str]
 _FAST_COMPRESSION = 3
 
 
@@ -38,15 +37,18 @@ def export(
     path = os.fspath(output) if isinstance(output, str | os.PathLike) else None
     chosen = choose_format(format, path)
     chosen.check_grouping(by)
+    is_parquet = chosen.name == "parquet"
+    if path is not None and not (is_parquet and os.path.isdir(path)):
+        check_outputs([path.rstrip(os.sep) if is_parquet else path], [file_of(profile_or_path)])
+    write = import_module(f"{__name__}.{chosen.module}").write
     profile = profile_of(profile_or_path)
     needs_energy = by == POWER or POWER not in chosen.groupings
     if needs_energy and profile.origin == "predicted" and profile.energy_j is None:
         raise WattlineError("this prediction has no energy: its target has no power figures")
-    if path is not None:
-        refuse_to_overwrite(profile.recording.name, path)
-    write = import_module(f"{__name__}.{chosen.module}").write
     with profile.recording.checked():
-        if chosen.name == "parquet" and path is not None and is_partitioned(profile, path):
+        if is_parquet and path is not None and _is_partitioned(profile, path):
+            from wattline.views.export.partitions import write_partitions
+
             write_partitions(profile, path, by)
         else:
             with _opened(output, chosen) as file:
@@ -56,10 +58,16 @@ def export(
 
 def data_frame(profile_or_path: Profile | Path, by: str | None = None) -> "pandas.DataFrame":
     """The table that `export` writes as parquet. Its `attrs` hold the profile's summary."""
+    from wattline.views.export.columnar import to_data_frame
+
     choose_format("parquet", None).check_grouping(by)
     profile = profile_of(profile_or_path)
     with profile.recording.checked():
         return to_data_frame(profile, by)
+
+
+def _is_partitioned(profile: Profile, path: str) -> bool:
+    return len(machines(profile.nodes)) > 1 or path.endswith(os.sep)
 
 
 @contextmanager

@@ -1,18 +1,19 @@
 """A flame chart: runs of costs that share a frame become one call."""
 
+import math
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from wattline.core.arrays import Floats, Ints, distinct, running_total, sums
+from wattline.core.arrays import Floats, Ints, running_total, sums
 from wattline.views.export.activity import Activity
 from wattline.views.export.stacks import Stacks
 
 # A thread that is off its CPU for no longer than this is taken to be still in the same call.
 _LONGEST_BREAK_US = 10_000
-_DURATION_STEPS_US = distinct(np.round(1.1 ** np.arange(330)).astype(np.int64))
+_CUT_OFF_RATIO, _CUT_OFFS = 1.1, 460  # their powers reach beyond any duration
 
 
 class Calls(NamedTuple):
@@ -69,13 +70,13 @@ class FlameChart:
 
 def shortest_to_fit(charts: list[FlameChart], most_calls: int) -> int:
     """The duration, in microseconds, below which inner calls must go for the rest to fit."""
-    counts = np.zeros(len(_DURATION_STEPS_US), np.int64)
+    counts = np.zeros(_CUT_OFFS, np.int64)
     for chart in charts:
         for _, _, duration_us in islice(chart.extents(), 1, None):
-            step = np.searchsorted(_DURATION_STEPS_US, duration_us, "right") - 1
-            counts += np.bincount(step, minlength=len(counts))
+            power = np.log(duration_us) / math.log(_CUT_OFF_RATIO)
+            counts += np.bincount(power.astype(np.int64), minlength=_CUT_OFFS)
     too_many = int(np.count_nonzero(np.cumsum(counts[::-1]) > most_calls))
-    return int(_DURATION_STEPS_US[min(too_many, len(counts) - 1)]) if too_many else 0
+    return math.ceil(_CUT_OFF_RATIO**too_many) if too_many else 0
 
 
 def _without_overlap(work: Activity) -> tuple[Ints, Ints]:

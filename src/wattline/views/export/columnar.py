@@ -15,13 +15,14 @@ _ARROW_TYPES = {str: "string", bool: "bool", int: "int64", float: "float64"}
 
 
 def write(profile: Profile, file: BinaryIO, by: str | None) -> None:
-    write_table(table(profile, by), profile.summary(), file)
+    write_table(table(profile, by), json.dumps(profile.summary()), file)
 
 
-def write_table(columns: dict[str, Column], summary: dict[str, Any], file: BinaryIO) -> None:
-    parquet = import_extra("pyarrow.parquet", _EXTRA)
-    metadata = {"wattline": json.dumps(summary)}
-    parquet.write_table(_arrow_table(columns).replace_schema_metadata(metadata), file)
+def write_table(columns: dict[str, Column], summary: str, file: BinaryIO) -> None:
+    whole = _arrow_table(columns).replace_schema_metadata({"wattline": summary})
+    # Figures seldom repeat, and looking for repeats would take longer than writing them.
+    repeating = [name for name, column in columns.items() if column.type is not float]
+    import_extra("pyarrow.parquet", _EXTRA).write_table(whole, file, use_dictionary=repeating)
 
 
 def to_data_frame(profile: Profile, by: str | None) -> "pandas.DataFrame":
@@ -34,13 +35,9 @@ def to_data_frame(profile: Profile, by: str | None) -> "pandas.DataFrame":
 
 def _arrow_table(columns: dict[str, Column]) -> Any:
     arrow = import_extra("pyarrow", _EXTRA)
-    arrays = {}
-    for name, (kind, values) in columns.items():
-        cells = [text and _valid(text) for text in values] if kind is str else values
-        arrays[_valid(name)] = arrow.array(cells, _ARROW_TYPES[kind], from_pandas=True)
-    return arrow.table(arrays)
-
-
-def _valid(text: str) -> str:
-    """A name may hold bytes that are not UTF-8, which Arrow refuses."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+    return arrow.table(
+        {
+            name: arrow.array(values, _ARROW_TYPES[kind], from_pandas=True)
+            for name, (kind, values) in columns.items()
+        }
+    )

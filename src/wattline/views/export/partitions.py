@@ -1,13 +1,14 @@
 """Parquet as a folder with a part for each node, laid out as Hive does."""
 
+import json
 import os
 import shutil
 import tempfile
 from pathlib import Path
 from urllib.parse import quote
 
+from wattline.analysis.parallel import for_each
 from wattline.core.files import cannot_write
-from wattline.core.job import machines
 from wattline.core.profile import Profile
 from wattline.views.export.columnar import write_table
 from wattline.views.export.tables import node_tables
@@ -15,23 +16,14 @@ from wattline.views.export.tables import node_tables
 _PARTS = "node=*/part-*.parquet"
 
 
-def is_partitioned(profile: Profile, path: str) -> bool:
-    return len(machines(profile.nodes)) > 1 or path.endswith(os.sep)
-
-
 def write_partitions(profile: Profile, path: str, by: str | None) -> None:
     """Takes the place of an earlier export only once it has been written in full."""
-    target, summary = Path(os.path.realpath(path)), profile.summary()
+    target = Path(os.path.realpath(path))
     try:
         _check_replaceable(target)
         with tempfile.TemporaryDirectory(".partial", f"{target.name}.", target.parent) as scratch:
             fresh, earlier = Path(scratch, "fresh"), Path(scratch, "earlier")
-            for number, (name, columns) in enumerate(node_tables(profile, by)):
-                folder = fresh / f"node={quote(name, safe='', errors='backslashreplace')}"
-                folder.mkdir(parents=True, exist_ok=True)
-                columns.pop("node", None)  # readers take it from the folder's name
-                with open(folder / f"part-{number}.parquet", "wb") as file:
-                    write_table(columns, summary, file)
+            _write_parts(profile, fresh, by)
             if target.is_dir():
                 shutil.copymode(target, fresh)
             if target.exists():
@@ -39,6 +31,20 @@ def write_partitions(profile: Profile, path: str, by: str | None) -> None:
             fresh.rename(target)
     except OSError as error:
         raise cannot_write(path, error) from None
+
+
+def _write_parts(profile: Profile, top: Path, by: str | None) -> None:
+    table_of, summary = node_tables(profile, by), json.dumps(profile.summary())
+
+    def write_part(index: int) -> None:
+        name, columns = profile.nodes[index].name, table_of(index)
+        folder = top / f"node={quote(name, safe='', errors='backslashreplace')}"
+        folder.mkdir(parents=True, exist_ok=True)
+        columns.pop("node", None)  # readers take it from the folder's name
+        with open(folder / f"part-{index}.parquet", "wb") as file:
+            write_table(columns, summary, file)
+
+    for_each(write_part, len(profile.nodes))
 
 
 def _check_replaceable(target: Path) -> None:

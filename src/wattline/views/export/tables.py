@@ -1,6 +1,6 @@
 """A profile's rows, or its power over time, as typed columns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,30 +37,35 @@ def table(profile: Profile, by: str | None) -> dict[str, Column]:
     if by != POWER:
         by = by or _usual_kind(profile)
         return _of_rows(profile.rows(by), by, profile.origin)
-    parts = [columns for _, columns in node_tables(profile, by)]
+    parts = list(map(node_tables(profile, by), range(len(profile.nodes))))
     return {
         name: Column(kind, np.concatenate([part[name].values for part in parts]))
         for name, (kind, _) in parts[0].items()
     }
 
 
-def node_tables(profile: Profile, by: str | None) -> Iterator[tuple[str, dict[str, Column]]]:
-    """Each node's name and its own table. They all have the same columns."""
+def node_tables(profile: Profile, by: str | None) -> Callable[[int], dict[str, Column]]:
+    """Gives a node's own table, by its index. They all have the same columns."""
     if by == POWER:
-        tracks = [_track(domain) for node in profile.nodes for domain in known_domains(node)]
-        for node in profile.detailed_nodes():
-            yield node.name, _power(shifted(node), list(dict.fromkeys(tracks)))
-        return
+        domains = (domain for node in profile.nodes for domain in known_domains(node))
+        tracks = list(dict.fromkeys(map(_track, domains)))
+        return lambda index: _power(shifted(_detailed(profile, index)), tracks)
     by = by or _usual_kind(profile)
     each = [
         [row | {"origin": row.get("origin", node.origin)} for row in rows]
         for node, rows in zip(profile.nodes, profile.rows_by_node(by), strict=True)
     ]
     whole = _of_rows([row for rows in each for row in rows], by, profile.origin)
-    ends = np.cumsum([len(rows) for rows in each])
-    for node, rows, end in zip(profile.nodes, each, ends, strict=True):
-        mine = slice(end - len(rows), end)
-        yield node.name, {name: Column(kind, cells[mine]) for name, (kind, cells) in whole.items()}
+    edges = np.cumsum([0, *map(len, each)])
+    return lambda index: {
+        name: Column(kind, cells[edges[index] : edges[index + 1]])
+        for name, (kind, cells) in whole.items()
+    }
+
+
+def _detailed(profile: Profile, index: int) -> NodeProfile:
+    node = profile.nodes[index]
+    return profile.in_detail(index) if profile.in_detail and node.is_thinned else node
 
 
 def _usual_kind(profile: Profile) -> str:
@@ -72,7 +77,7 @@ def _of_rows(rows: list[Row], by: str, origin: str) -> dict[str, Column]:
     names = [name for row in rows for name in row] or _COLUMNS_WITHOUT_ROWS.get(by, _TASK_COLUMNS)
     cells = {name: [row.get(name) for row in rows] for name in dict.fromkeys(names)}
     cells.setdefault("origin", [origin] * len(rows))
-    return {name: _column(name, values) for name, values in cells.items()}
+    return {_valid(name): _column(name, values) for name, values in cells.items()}
 
 
 def _flat(row: Row) -> Row:
@@ -89,7 +94,14 @@ def _column(name: str, values: list[Any]) -> Column:
         str,
     )
     kind = int if name in _WHOLE_NUMBERS else float if name.endswith(_UNITS) else kind
+    if kind is str:
+        values = [text and _valid(text) for text in values]
     return Column(kind, np.array(values, np.float64 if kind is float else object))
+
+
+def _valid(text: str) -> str:
+    """A name may hold bytes that are not UTF-8."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def _power(node: NodeProfile, tracks: list[str]) -> dict[str, Column]:
@@ -99,12 +111,15 @@ def _power(node: NodeProfile, tracks: list[str]) -> dict[str, Column]:
         name: Column(float, own[name] if name in own else np.full(count, np.nan))
         for name in (*_POWER_COLUMNS, *tracks)
     }
-    name, origin = (Column(str, np.full(count, text, object)) for text in (node.name, node.origin))
+    name, origin = (
+        Column(str, np.array([_valid(text)], object).repeat(count))
+        for text in (node.name, node.origin)
+    )
     return {"node": name, **figures, "origin": origin}
 
 
 def _track(domain: DomainResult) -> str:
-    return f"{domain.name}_{domain.origin}_w"
+    return _valid(f"{domain.name}_{domain.origin}_w")
 
 
 def _node_power(node: NodeProfile) -> dict[str, Floats]:

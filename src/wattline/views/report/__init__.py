@@ -1,22 +1,20 @@
 """One offline HTML page to explore a recording. docs/report.md describes it."""
 
-import os
 from typing import Any
 
 from wattline.analysis.attribution import profile_of
 from wattline.analysis.predicted import PredictedProfile
 from wattline.core.errors import WattlineError
-from wattline.core.files import refuse_to_overwrite
+from wattline.core.files import check_outputs
 from wattline.core.profile import Profile
 from wattline.core.units import duration, quantity
 from wattline.experiment.figures import with_one_idle
+from wattline.views.given import Path, file_of
 from wattline.views.report.code import Code
 from wattline.views.report.comparison import comparison
 from wattline.views.report.job import job_sections
 from wattline.views.report.page import Section, write_page
 from wattline.views.report.runs import run_data
-
-Path = str | os.PathLike[str]
 
 _RUN_VIEWS = {
     "summary": "Summary",
@@ -39,7 +37,8 @@ def report(
     With `source=False` the page holds none of the program's text.
     """
     given = [profile_or_path] if baseline is None else [baseline, profile_or_path]
-    profiles = [_opened(one, output) for one in given]
+    check_outputs([output], map(file_of, given))
+    profiles = list(map(profile_of, given))
     if predicted := [one for one in profiles if isinstance(one, PredictedProfile)]:
         from wattline.predictors.ranking import Ranking
         from wattline.views.report.predictions import ranking_report
@@ -69,12 +68,6 @@ def report(
     title = " against ".join(run["title"] for run in runs)
     write_page(output, title, sections, runs, " ".join(map(_in_brief, profiles)))
     return None
-
-
-def _opened(given: Profile | Path, output: Path) -> Profile:
-    profile = profile_of(given)
-    refuse_to_overwrite(profile.recording.name, output)
-    return profile
 
 
 def _in_brief(profile: Profile) -> str:

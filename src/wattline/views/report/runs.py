@@ -1,4 +1,4 @@
-"""Everything that the page knows of one run. js/run.js is its other side."""
+"""Everything that the page knows of one run. js/model/run.js is its other side."""
 
 import os
 from typing import Any
@@ -22,6 +22,7 @@ _STRETCH_BYTES = 6  # and one more for each counter
 def run_data(profile: Profile, code: Code, *, source: bool) -> dict[str, Any]:
     counters = list(dict.fromkeys(name for node in profile.nodes for name in node.counters))
     regions = list(dict.fromkeys(name for node in profile.nodes for name in node.regions.names))
+    region_numbers = {name: index for index, name in enumerate(regions)}
     name = profile.recording.name
     file = os.path.basename(name) if os.path.isfile(name) else None
     nodes = []
@@ -39,8 +40,8 @@ def run_data(profile: Profile, code: Code, *, source: bool) -> dict[str, Any]:
                 "tick_s": clock.tick_s,
                 "power": power_curves(node, clock, steps, work.idle_shares()),
                 "usage": usage_curves(node, clock, steps // 4),
-                "costs": work.costs(code.stack_of[index], len(code.stacks), counters),
-                "spans": work.spans(regions, counters),
+                "costs": work.costs(code.stack_of[index], counters),
+                "spans": work.spans(region_numbers, counters),
                 **_tasks(node),
             }
         )

@@ -16,7 +16,7 @@ from wattline.core.arrays import sums
 from wattline.core.results import NodeProfile
 
 # Colouring takes about a tenth of a millisecond a line, so the costliest files get it first.
-_MOST_COLOURED_LINES = 2000
+_MOST_COLOURED_LINES, _LONG_LINE = 2000, 200
 _STYLES = {
     Token.Comment.Preproc: "keyword",
     Token.Comment: "comment",
@@ -47,8 +47,9 @@ def source_files(nodes: Sequence[NodeProfile], *, text: bool) -> list[dict[str, 
     allowance = _MOST_COLOURED_LINES
     for file in sorted(kept, key=lambda file: -joules[file]):
         lexer = None
-        if 0 < len(kept[file]) <= allowance:
-            allowance -= len(kept[file])
+        lines_worth = sum(1 + len(line) // _LONG_LINE for line in kept[file].values())
+        if 0 < lines_worth <= allowance:
+            allowance -= lines_worth
             lexer = _lexer(os.path.splitext(file)[1])
         files.append(
             {"file": file, "length": lengths.get(file), "lines": _lines(kept[file], lexer)}

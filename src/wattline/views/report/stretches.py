@@ -1,4 +1,4 @@
-"""Amounts that each belong to a stretch of time, a track and a label. js/stretches.js adds them."""
+"""Amounts that each belong to a stretch of time, a track and a label, for js/model/stretches.js."""
 
 from typing import Any, NamedTuple
 
@@ -20,22 +20,25 @@ class Stretches(NamedTuple):
     end: Floats
     amounts: dict[str, Floats]
 
-    def packed(self, clock: Clock, most: int, tracks: int, labels: int) -> dict[str, Any]:
+    def packed(self, clock: Clock, most: int, tracks: int) -> dict[str, Any]:
         """Rounded amounts place the energy in time; the totals beside them keep sums exact."""
         fewer, window_s = self._at_most(most)
         order = np.lexsort((fewer.start, fewer.track))
         start, end = clock.ticks(fewer.start[order]), clock.ticks(fewer.end[order])
+        # A node of a job may have few of the job's stacks or regions.
+        labels, label = np.unique(fewer.label, return_inverse=True)
         amounts = {
             name: {
                 "each": _rounded(amount[order]),
                 "by_track": sums(fewer.track, amount, tracks),
-                "by_label": sums(fewer.label, amount, labels),
+                "by_label": sums(label, amount),
             }
             for name, amount in fewer.amounts.items()
         }
         return {
             "track": fewer.track[order],
-            "label": fewer.label[order],
+            "label": label[order],
+            "labels": labels,
             "pause": start - np.append(0, end[:-1]),
             "length": end - start,
             "amounts": amounts,

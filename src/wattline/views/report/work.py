@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wattline.analysis.sharing import mean_over
+from wattline.analysis.sharing import idle_rates, mean_over
 from wattline.analysis.slices import Cumulative
 from wattline.core.arrays import Floats, Ints, ratio, running_total
 from wattline.core.results import NodeProfile
@@ -25,46 +25,45 @@ class Work:
         self._node, self._clock, self._most = node, clock, most_stretches
         idle = cause_j(node, "idle")
         self._idle_j = np.zeros(len(node.edges) - 1) if idle is None else np.diff(idle)
-        self._cpu_s = self._between_edges(node.costs.start, node.costs.end, node.costs.cpu_s)
+        cpu_s = self._between_edges(node.costs.start, node.costs.end, node.costs.cpu_s)
+        self._running_w, self._asleep_w = idle_rates(
+            node.edges, self._idle_j, cpu_s, *node.thread_lifetimes
+        )
         self._depth = self._nesting()
 
-    def costs(self, stack_of: Ints, stacks: int, counters: list[str]) -> dict[str, Any]:
+    def costs(self, stack_of: Ints, counters: list[str]) -> dict[str, Any]:
         """Labelled by stack. Thread N has track 2N, and 2N + 1 for its work on a GPU."""
         node, costs = self._node, self._node.costs
         track = 2 * costs.thread + on_gpu(node)
-        idle_w = ratio(self._idle_j * (self._cpu_s > 1e-9), self._cpu_s)
         amounts = {
             "joules": costs.joules,
             "cpu_s": costs.cpu_s,
-            "idle_j": costs.cpu_s * mean_over(costs.start, costs.end, node.edges, idle_w),
+            "idle_j": costs.cpu_s * mean_over(costs.start, costs.end, node.edges, self._running_w),
         }
         amounts |= _numbered(node.counters, counters)
         stretches = Stretches(track, stack_of[costs.stack], costs.start, costs.end, amounts)
-        packed = stretches.packed(self._clock, self._most, 2 * len(node.threads), stacks)
+        packed = stretches.packed(self._clock, self._most, 2 * len(node.threads))
         packed["amounts"]["idle_j"]["by_label"] = None  # code bears no idle
         return packed
 
-    def spans(self, names: list[str], counters: Sequence[str] = ()) -> dict[str, Any]:
-        """Labelled by region, with a track for each thread and depth of nesting."""
+    def spans(self, number: Mapping[str, int], counters: Sequence[str]) -> dict[str, Any]:
+        """Labelled by each region's `number`, with a track for each thread and depth of nesting."""
         spans = self._node.regions
         depths = int(self._depth.max(initial=0)) + 2
         lanes, track = np.unique(spans.thread * depths + self._depth + 1, return_inverse=True)
-        number = {name: index for index, name in enumerate(names)}
         label = np.array([number[name] for name in spans.names], np.int64)[spans.region]
         columns = ("calls", "duration_s", "cpu_s", "active_j", "idle_j")
         amounts = {column: getattr(spans, column) for column in columns}
         amounts |= _numbered(spans.counters, counters)
         stretches = Stretches(track, label, spans.start, spans.end, amounts)
-        packed = stretches.packed(self._clock, self._most // 10, len(lanes), len(names))
+        packed = stretches.packed(self._clock, self._most // 10, len(lanes))
         return packed | {"thread": lanes // depths, "depth": lanes % depths - 1}
 
     def idle_shares(self) -> dict[str, Floats]:
         """Running totals of the idle energy that one thread bears: while all threads sleep, and
         while it has a region open. They tell which part of its idle falls in a range."""
-        born, died = self._node.thread_lifetimes
         seconds = np.diff(self._node.edges)
-        living = ratio(self._between_edges(born, died, died - born), seconds)
-        shares = {"asleep": ratio(self._idle_j * (self._cpu_s <= 1e-9), living)}
+        shares = {"asleep": self._asleep_w * seconds}
         spans, outer = self._node.regions, self._depth == 0
         if outer.any():
             open_s = self._between_edges(

@@ -18,11 +18,21 @@ export async function unpack(base64) {
   const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
   const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
   let offset = 4 + new DataView(bytes.buffer).getUint32(0, true);
-  return JSON.parse(new TextDecoder().decode(bytes.subarray(4, offset)), (_, value) => {
-    if (typeof value?.$array !== "number") return value;
-    const planes = bytes.subarray(offset, (offset += value.$array * value.width));
-    return readArray(value, planes);
-  });
+  const content = JSON.parse(new TextDecoder().decode(bytes.subarray(4, offset)));
+  /** A reviver would do this ten times more slowly. @param {any} parent */
+  function restoreArrays(parent) {
+    for (const key of Array.isArray(parent) ? parent.keys() : Object.keys(parent)) {
+      const value = parent[key];
+      if (typeof value?.$array === "number")
+        parent[key] = readArray(
+          value,
+          bytes.subarray(offset, (offset += value.$array * value.width)),
+        );
+      else if (value && typeof value === "object") restoreArrays(value);
+    }
+  }
+  restoreArrays(content);
+  return content;
 }
 
 /** @param {Form} form @param {Uint8Array} planes */

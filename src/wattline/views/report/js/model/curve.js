@@ -17,49 +17,62 @@ export class Curve {
     }
   }
 
+  get hasGaps() {
+    return this.seenTotals !== this.edges;
+  }
+
   /** @param {Range} range */
   amount({ from, to }) {
-    return this.#between(this.totals, [from, to])[0];
+    return this.#at(this.totals, to) - this.#at(this.totals, from);
   }
 
   /** Seconds in which the sensor could be read. @param {Range} range */
   seen({ from, to }) {
-    return this.#between(this.seenTotals, [from, to])[0];
+    return this.#at(this.seenTotals, to) - this.#at(this.seenTotals, from);
   }
 
   /**
-   * The mean level between successive times: NaN in a gap, and 0 while its node was not running.
-   * @param {ArrayLike<number>} times
+   * Adds its amount between successive times to `sums`. What was seen of a step stands for all of
+   * it, so a gap is NaN; and nothing is added while its node was not running.
+   * @param {Float64Array} times @param {Float64Array} sums
    */
-  levels(times) {
-    const levels = this.#between(this.totals, times);
-    const hasGaps = this.seenTotals !== this.edges;
-    const seen = hasGaps ? this.#between(this.seenTotals, times) : null;
-    const running = hasGaps ? this.#between(this.edges, times) : null;
-    for (let i = 0; i < levels.length; i++) {
-      levels[i] /= times[i + 1] - times[i];
-      if (seen && running?.[i])
-        levels[i] *= seen[i] > 1e-6 * running[i] ? running[i] / seen[i] : NaN;
+  addSteps(times, sums) {
+    if (!this.hasGaps) return void this.#rises(this.totals, times, sums);
+    const [amounts, seen, running] = [this.totals, this.seenTotals, this.edges].map((totals) =>
+      this.#rises(totals, times, new Float64Array(sums.length)),
+    );
+    for (let i = 0; i < sums.length; i++) {
+      if (running[i])
+        sums[i] += seen[i] > 1e-6 * running[i] ? (amounts[i] * running[i]) / seen[i] : NaN;
     }
-    return levels;
   }
 
-  /** @param {Float64Array} totals @param {ArrayLike<number>} times */
-  #between(totals, times) {
+  /** @param {Float64Array} totals @param {number} time */
+  #at(totals, time) {
     const { edges } = this;
-    const rises = new Float64Array(times.length - 1);
-    const last = edges.length - 2;
-    for (let i = 0, step = 0, before = 0; i < times.length; i++) {
-      const time = times[i];
-      if (step < last && time >= edges[step + 1]) step++;
-      if (step < last && time >= edges[step + 1])
-        step = firstAbove(edges, time, step, last + 1) - 1;
-      const share = clamp((time - edges[step]) / (edges[step + 1] - edges[step]), 0, 1);
-      const total = totals[step] + share * (totals[step + 1] - totals[step]);
-      if (i) rises[i - 1] = total - before;
+    const step = firstAbove(edges, time, 1, edges.length - 1) - 1;
+    const share = clamp((time - edges[step]) / (edges[step + 1] - edges[step]), 0, 1);
+    return totals[step] + share * (totals[step + 1] - totals[step]);
+  }
+
+  /** @param {Float64Array} totals @param {Float64Array} times @param {Float64Array} sums */
+  #rises(totals, times, sums) {
+    const { edges } = this;
+    let [start, end, base, slope] = [0, edges[0], totals[0], 0];
+    for (let i = 0, step = -1, before = 0; i < times.length; i++) {
+      if (times[i] >= end) {
+        step = times[i] < edges[step + 2] ? step + 1 : firstAbove(edges, times[i], step + 1) - 1;
+        const isLast = step === edges.length - 1;
+        start = edges[step];
+        end = isLast ? Infinity : edges[step + 1];
+        base = totals[step];
+        slope = isLast ? 0 : (totals[step + 1] - base) / (end - start);
+      }
+      const total = base + slope * (times[i] - start);
+      if (i) sums[i - 1] += total - before;
       before = total;
     }
-    return rises;
+    return sums;
   }
 }
 
@@ -76,19 +89,17 @@ export class Total {
     return seen.length ? seen.reduce((total, curve) => total + curve.amount(range), 0) : NaN;
   }
 
-  /** @param {ArrayLike<number>} times */
+  /** The mean level between successive times. @param {Float64Array} times */
   levels(times) {
-    const total = new Float64Array(times.length - 1).fill(this.curves.length ? 0 : NaN);
-    for (const curve of this.curves) {
-      const levels = curve.levels(times);
-      for (let i = 0; i < total.length; i++) total[i] += levels[i];
-    }
-    return total;
+    const levels = new Float64Array(times.length - 1).fill(this.curves.length ? 0 : NaN);
+    for (const curve of this.curves) curve.addSteps(times, levels);
+    for (let i = 0; i < levels.length; i++) levels[i] /= times[i + 1] - times[i];
+    return levels;
   }
 
   /** @param {Range} range */
   mean({ from, to }) {
-    return this.levels([from, to])[0];
+    return this.levels(Float64Array.of(from, to))[0];
   }
 }
 

@@ -1,5 +1,5 @@
 import { once, sum, sumBy } from "./numbers.js";
-import { regionRows, taskRows } from "./tasks.js";
+import { processRows, regionRows, threadAmounts, threadRows } from "./tasks.js";
 
 /** @import { Range } from "./numbers.js" */
 /** @import { Run } from "./run.js" */
@@ -14,7 +14,9 @@ export class Figures {
     this.run = run;
     this.range = range;
     this.split = once(() => split(run, range));
-    this.tasks = once(() => taskRows(this));
+    this.byThread = once(() => threadAmounts(this));
+    this.threads = once(() => threadRows(this));
+    this.processes = once(() => processRows(this));
     this.regions = once(() => regionRows(run, range));
   }
 
@@ -46,29 +48,23 @@ export class Figures {
 
 /** @param {Run} run @param {string} name @param {Range} range */
 function addUp({ machines, stacks, boxes, data }, name, range) {
-  const parts = machines.map(({ costs }) =>
-    costs.amounts[name] ? costs.addUp(name, range) : null,
+  const byStack = new Float64Array(stacks.label.length);
+  const byTrack = machines.map(({ costs }) =>
+    costs.amounts[name] ? costs.addUp(name, range, byStack) : null,
   );
-  const byStack = once(() => {
-    const totals = new Float64Array(stacks.label.length);
-    for (const { byLabel } of parts.filter((part) => part !== null)) {
-      for (let i = 0; i < byLabel.length; i++) totals[i] += byLabel[i];
-    }
-    return totals;
-  });
-  const boxSelf = once(() => sumBy(byStack(), data.code.box_of_stack, boxes.label.length));
+  const boxSelf = once(() => sumBy(byStack, data.code.box_of_stack, boxes.label.length));
   const boxSubtree = once(() => boxes.subtreeSums(boxSelf()));
-  const stackSubtree = once(() => stacks.subtreeSums(byStack()));
+  const stackSubtree = once(() => stacks.subtreeSums(byStack));
   return {
-    total: sum(parts.map((part) => (part ? sum(part.byTrack) : 0))),
+    total: sum(byTrack.map((tracks) => sum(tracks ?? []))),
     /** @param {number} machine @param {number} track */
-    onTrack: (machine, track) => parts[machine]?.byTrack[track] ?? NaN,
+    onTrack: (machine, track) => byTrack[machine]?.[track] ?? NaN,
     boxSelf,
     boxSubtree,
     stackSubtree,
     functionSelf: once(() => sumBy(boxSelf(), boxes.label, boxes.labels)),
     functionInclusive: once(() => boxes.inclusive(boxSubtree())),
-    lineSelf: once(() => sumBy(byStack(), stacks.label, stacks.labels)),
+    lineSelf: once(() => sumBy(byStack, stacks.label, stacks.labels)),
     lineInclusive: once(() => stacks.inclusive(stackSubtree())),
   };
 }

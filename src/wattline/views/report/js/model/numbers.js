@@ -7,10 +7,10 @@ export function clamp(value, low, high) {
   return Math.min(Math.max(value, low), high);
 }
 
-/** @param {Iterable<number>} values */
+/** @param {ArrayLike<number>} values */
 export function sum(values) {
   let total = 0;
-  for (const value of values) total += value;
+  for (let i = 0; i < values.length; i++) total += values[i];
   return total;
 }
 
@@ -36,6 +36,22 @@ export function sumBy(values, group, count) {
   const totals = new Float64Array(count);
   for (let i = 0; i < values.length; i++) totals[group[i]] += values[i];
   return totals;
+}
+
+/**
+ * The start of the items' sorted order, without sorting them all.
+ * @template T @param {T[]} items @param {number} count @param {(a: T, b: T) => number} compare
+ */
+export function leading(items, count, compare) {
+  /** @type {T[]} */
+  let kept = [];
+  for (let i = 0, last; i < items.length; i++) {
+    if (last !== undefined && compare(items[i], last) >= 0) continue;
+    if (kept.push(items[i]) < 2 * count) continue;
+    kept = kept.sort(compare).slice(0, count);
+    last = kept[count - 1];
+  }
+  return kept.sort(compare).slice(0, count);
 }
 
 /** @param {Range} range @param {number} steps */

@@ -1,76 +1,110 @@
 // Rows by thread, process and region, for a range of time.
-import { overlap, sum } from "./numbers.js";
+import { once, overlap, sum, sumBy } from "./numbers.js";
 
 /** @import { Figures } from "./figures.js" */
 /** @import { Range } from "./numbers.js" */
 /** @import { Machine, Run } from "./run.js" */
 /** @typedef {Record<string, any>} Row */
 
-/** @param {Figures} figures */
-export function taskRows(figures) {
-  const { run } = figures;
-  const counters = run.data.counters.map((_, index) => `counter${index}`);
-  const columns = ["energy_j", "idle_j", "active_j", "cpu_s", ...counters];
-  /** @type {Row[]} */
-  const threads = [];
-  const processes = run.machines.flatMap(({ data }, machine) => {
-    const zeros = Object.fromEntries(columns.map((column) => [column, 0]));
-    /** @type {Row[]} */
-    const rows = data.processes.map((process) => ({ ...process, node: data.name, ...zeros }));
-    data.threads.forEach(({ name, tid, process }, thread) => {
-      /** @param {string} amount */
-      const own = (amount) =>
-        sum([0, 1].map((gpu) => figures.of(amount).onTrack(machine, 2 * thread + gpu)));
-      const idle_j = threadIdle(figures, machine, thread);
-      const active_j = own("joules");
-      const { pid, name: processName } = data.processes[process];
-      /** @type {Row} */
-      const row = { name, tid, pid, process: processName, node: data.name, idle_j, active_j };
-      row.energy_j = idle_j + active_j;
-      for (const amount of ["cpu_s", ...counters]) row[amount] = own(amount);
-      for (const column of columns) rows[process][column] += row[column];
-      threads.push(row);
-    });
-    return rows;
+/**
+ * For each machine, columns with an amount for each thread.
+ * @param {Figures} figures @returns {Record<string, Float64Array>[]}
+ */
+export function threadAmounts(figures) {
+  const { machines, data } = figures.run;
+  return machines.map(({ data: { threads } }, machine) => {
+    /** @param {string} name */
+    const own = (name) => {
+      const { onTrack } = figures.of(name);
+      const amounts = new Float64Array(threads.length);
+      return amounts.map((_, n) => onTrack(machine, 2 * n) + onTrack(machine, 2 * n + 1));
+    };
+    const [idle_j, active_j] = [threadIdle(figures, machine), own("joules")];
+    const energy_j = idle_j.map((idle, thread) => idle + active_j[thread]);
+    const counts = data.counters.map((_, index) => [`counter${index}`, own(`counter${index}`)]);
+    return { energy_j, idle_j, active_j, cpu_s: own("cpu_s"), ...Object.fromEntries(counts) };
   });
-  /** @param {Row} row */
-  const present = (row) => figures === run.whole || row.energy_j > 0 || row.cpu_s > 0;
-  return { threads: threads.filter(present), processes: processes.filter(present) };
 }
 
-/** The part of a thread's idle energy that fell in the range. @param {Figures} figures @param {number} machine @param {number} thread */
-function threadIdle(figures, machine, thread) {
+/** @param {Figures} figures */
+export function threadRows(figures) {
+  return figures.run.machines.flatMap(({ data }, machine) =>
+    taskRows(figures, figures.byThread()[machine], (thread) => {
+      const { name, tid, process } = data.threads[thread];
+      const owner = data.processes[process];
+      return { name, tid, pid: owner.pid, process: owner.name, node: data.name };
+    }),
+  );
+}
+
+/** @param {Figures} figures */
+export function processRows(figures) {
+  return figures.run.machines.flatMap(({ data }, machine) => {
+    const owners = new Int32Array(data.threads.map(({ process }) => process));
+    const columns = Object.entries(figures.byThread()[machine]).map(([name, amounts]) => [
+      name,
+      sumBy(amounts, owners, data.processes.length),
+    ]);
+    return taskRows(figures, Object.fromEntries(columns), (process) => {
+      const { name, pid, command, rank } = data.processes[process];
+      return { name, pid, command, rank, node: data.name };
+    });
+  });
+}
+
+/** A selection leaves out those that used nothing in it. @param {Figures} figures @param {Record<string, Float64Array>} columns @param {(index: number) => Row} describe */
+function taskRows(figures, columns, describe) {
+  const { energy_j, cpu_s } = columns;
+  const isWhole = figures === figures.run.whole;
+  return rowsOf(columns, describe, (i) => isWhole || energy_j[i] > 0 || cpu_s[i] > 0);
+}
+
+/** @param {Record<string, Float64Array>} columns @param {(index: number) => Row} describe @param {(index: number) => boolean} wanted */
+function rowsOf(columns, describe, wanted) {
+  const rows = [];
+  for (let i = 0; i < columns.energy_j.length; i++) {
+    if (!wanted(i)) continue;
+    const row = describe(i);
+    for (const name in columns) row[name] = columns[name][i];
+    rows.push(row);
+  }
+  return rows;
+}
+
+/** The part of each thread's idle energy that fell in the range. @param {Figures} figures @param {number} machine */
+function threadIdle(figures, machine) {
   const { data, curves } = figures.run.machines[machine];
-  const { idle_j, born_s, died_s } = data.threads[thread];
-  /** @param {Figures} part */
-  const borne = (part) => {
+  const asleep = curves.get("asleep");
+  /** @param {Figures} part @param {number} thread */
+  const borne = (part, thread) => {
+    const { born_s, died_s } = data.threads[thread];
     const from = Math.max(part.range.from, data.offset_s + born_s);
     const to = Math.max(Math.min(part.range.to, data.offset_s + died_s), from);
-    const asleep = curves.get("asleep")?.amount({ from, to }) ?? 0;
-    return part.of("idle_j").onTrack(machine, 2 * thread) + asleep;
+    return part.of("idle_j").onTrack(machine, 2 * thread) + (asleep?.amount({ from, to }) ?? 0);
   };
-  const whole = borne(figures.run.whole);
   const running = { from: data.offset_s, to: data.offset_s + data.duration_s };
-  const share = whole ? borne(figures) / whole : overlap(figures.range, running) / data.duration_s;
-  return idle_j * share;
+  const ofTime = overlap(figures.range, running) / data.duration_s;
+  return new Float64Array(data.threads.length).map((_, thread) => {
+    const whole = borne(figures.run.whole, thread);
+    return data.threads[thread].idle_j * (whole ? borne(figures, thread) / whole : ofTime);
+  });
 }
 
 /** @param {Run} run @param {Range} range @returns {Row[]} */
-export function regionRows(run, range) {
-  const zeros = { calls: 0, duration_s: 0, cpu_s: 0, active_j: 0, idle_j: 0 };
-  /** @type {Row[]} */
-  const rows = run.data.regions.map((name, region) => ({ name, region, ...zeros }));
-  for (const machine of run.machines) {
-    for (const [column, cut] of Object.entries(cutsOfSpans(machine, range))) {
-      const { byLabel } = machine.spans.addUp(column, range, cut);
-      byLabel.forEach((amount, region) => {
-        rows[region][column] = (rows[region][column] ?? 0) + amount;
-      });
+export function regionRows({ data: { regions }, machines }, range) {
+  /** @type {Record<string, Float64Array>} */
+  const columns = {};
+  for (const machine of machines) {
+    for (const [name, cut] of Object.entries(cutsOfSpans(machine, range))) {
+      machine.spans.addUp(name, range, (columns[name] ??= new Float64Array(regions.length)), cut);
     }
   }
-  return rows
-    .filter((row) => Object.keys(zeros).some((column) => row[column] > 0))
-    .map((row) => ({ ...row, calls: Math.round(row.calls), energy_j: row.idle_j + row.active_j }));
+  const { calls, duration_s, cpu_s, active_j, idle_j } = columns;
+  return rowsOf(
+    { ...columns, calls: calls.map(Math.round), energy_j: idle_j.map((j, i) => j + active_j[i]) },
+    (region) => ({ name: regions[region], region }),
+    (i) => calls[i] + duration_s[i] + cpu_s[i] + active_j[i] + idle_j[i] > 0,
+  );
 }
 
 /**
@@ -89,13 +123,13 @@ function cutsOfSpans({ spans, costs, curves, data }, range) {
     const whole = used(thread, { from: start, to: end });
     return whole > 0 ? inside / whole : share;
   };
+  const gpuUsers = once(() => [...data.threads.keys()].filter((n) => costs.has(2 * n + 1)));
   /** @param {number} thread @param {Range} part */
   const onGpu = (thread, part) => {
-    const { process } = data.threads[thread];
-    /** @param {{process: number}} other @param {number} n */
-    const used = (other, n) =>
-      other.process === process ? costs.onTrack("joules", 2 * n + 1, part) : 0;
-    return sum(data.threads.map(used));
+    const users = gpuUsers().filter(
+      (n) => data.threads[n].process === data.threads[thread].process,
+    );
+    return sum(users.map((n) => costs.onTrack("joules", 2 * n + 1, part)));
   };
   const calls = spans.amounts.calls.each;
   const counted = Object.keys(spans.amounts)

@@ -1,4 +1,4 @@
-import { evenEdges, greatest } from "../model/numbers.js";
+import { evenEdges, greatest, once } from "../model/numbers.js";
 import { themed } from "../ui/colours.js";
 import { el, fill, swatch } from "../ui/dom.js";
 import { trimmed } from "../ui/format.js";
@@ -68,10 +68,11 @@ export class Chart {
     const { height, stacked, readings } = this.plan;
     const edges = evenEdges(run.view, width);
     const below = new Float64Array(width);
+    const whole = once(() => run.power.levels(edges));
     const levels = this.#shown.map(({ total, colour }) => {
-      const values = total.levels(edges);
+      const values = total === run.power ? whole() : total.levels(edges);
       if (!stacked || !colour) return values;
-      const unseen = readings && run.power.levels(edges);
+      const unseen = readings && whole();
       return values.map((value, i) =>
         unseen && Number.isNaN(unseen[i]) ? NaN : (below[i] += value),
       );

@@ -221,7 +221,6 @@ export class Lanes {
 /** @param {Machine} machine @param {boolean} namesNode @returns {Lane[][]} */
 function lanesByThread(machine, namesNode) {
   const { threads, spans, name: node } = machine.data;
-  const { firsts } = machine.costs;
   /** @type {number[][]} */
   const regionTracks = threads.map(() => []);
   spans.depth.forEach((depth, track) => {
@@ -234,7 +233,7 @@ function lanesByThread(machine, namesNode) {
     const work = [lane("cpu", 2 * thread), lane("gpu", 2 * thread + 1)];
     return [
       ...regionTracks[thread].map((track) => lane("regions", track)),
-      ...work.filter(({ track }) => firsts[track] < firsts[track + 1]),
+      ...work.filter(({ track }) => machine.costs.has(track)),
     ];
   });
 }

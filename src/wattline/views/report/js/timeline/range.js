@@ -1,8 +1,8 @@
 import { datum, el, fill, originBadge, swatch } from "../ui/dom.js";
 import { seriesColour } from "../ui/colours.js";
-import { bytes, cpus, duration, joules, percent, quantity, watts } from "../ui/format.js";
+import { bytes, count, cpus, duration, joules, percent, quantity, watts } from "../ui/format.js";
 import { splitBar } from "../ui/split.js";
-import { greatest } from "../model/numbers.js";
+import { greatest, leading } from "../model/numbers.js";
 
 /** @import { Run } from "../model/run.js" */
 
@@ -56,11 +56,9 @@ export function rangeSummary(run) {
         `Code and regions are placed to within ${duration(window)}.`,
     ];
     remark.textContent = remarks.filter(Boolean).join(" ");
-    const shares = run.figures
-      .regions()
-      .filter((row) => phases.has(row.region))
-      .sort((a, b) => b.energy_j - a.energy_j);
-    const phaseItems = shares.slice(0, MOST_PHASES).map(({ name, region, energy_j }) => {
+    const shares = run.figures.regions().filter((row) => phases.has(row.region));
+    const costliest = leading(shares, MOST_PHASES, (a, b) => b.energy_j - a.energy_j);
+    const phaseItems = costliest.map(({ name, region, energy_j }) => {
       const share = Math.min(energy_j / split.energy_j, 1);
       return el(
         "li",
@@ -71,7 +69,7 @@ export function rangeSummary(run) {
       );
     });
     const rest =
-      shares.length > MOST_PHASES && el("li", {}, `and ${shares.length - MOST_PHASES} more`);
+      shares.length > MOST_PHASES && el("li", {}, `and ${count(shares.length - MOST_PHASES)} more`);
     fill(
       body,
       el("dl", { class: "tiles" }, tiles(run)),

@@ -48,7 +48,8 @@ export function powerPlans(run, top) {
     ];
     const remark = remarks.filter(Boolean).join(", ");
     const title = remark ? `${name} (${remark})` : name;
-    domains.set(title, [...(domains.get(title) ?? []), curve]);
+    if (!domains.has(title)) domains.set(title, []);
+    domains.get(title)?.push(curve);
   }
   /** @param {[string, Curve[]][]} parts */
   const lines = (parts) => {

@@ -1,4 +1,4 @@
-import { clamp } from "../model/numbers.js";
+import { clamp, leading } from "../model/numbers.js";
 import { button, datum, el, fill, notice } from "./dom.js";
 import { count, percent } from "./format.js";
 
@@ -66,12 +66,12 @@ export class Table {
     /** @param {Row} row */
     const matches = (row) =>
       texts.some(({ key }) => `${row[key] ?? ""}`.toLowerCase().includes(this.#filter));
-    const rows = this.#inOrder(this.#filter ? this.#rows.filter(matches) : this.#rows);
+    const rows = this.#filter ? this.#rows.filter(matches) : this.#rows;
     this.heads.forEach((head, i) => {
       const direction = this.descending ? "descending" : "ascending";
       head.ariaSort = this.columns[i] === this.sorted ? direction : null;
     });
-    const lines = rows.slice(0, this.#shown).map((row) =>
+    const lines = this.#first(rows).map((row) =>
       el(
         "tr",
         {},
@@ -91,16 +91,17 @@ export class Table {
     );
   }
 
-  /** Unknown values go last in either direction. @param {Row[]} rows */
-  #inOrder(rows) {
-    if (!this.sorted) return rows;
+  /** Those to show. Unknown values go last in either direction. @param {Row[]} rows */
+  #first(rows) {
+    if (!this.sorted) return rows.slice(0, this.#shown);
     const { key, bySize } = this.sorted;
     const sign = this.descending ? -1 : 1;
-    const values = rows.map((row) => (bySize ? Math.abs(row[key]) : (row[key] ?? NaN)));
-    const indices = Array.from(rows.keys());
-    const known = indices.filter((i) => !Number.isNaN(values[i]));
-    known.sort((a, b) => (values[a] > values[b] ? sign : values[a] < values[b] ? -sign : 0));
-    return known.concat(indices.filter((i) => Number.isNaN(values[i]))).map((i) => rows[i]);
+    /** @param {Row} row */
+    const valueOf = (row) => (bySize ? Math.abs(row[key]) : (row[key] ?? NaN));
+    return leading(rows, this.#shown, (one, other) => {
+      const [a, b] = [valueOf(one), valueOf(other)];
+      return a > b ? sign : a < b ? -sign : Number(Number.isNaN(a)) - Number(Number.isNaN(b));
+    });
   }
 }
 

@@ -203,7 +203,7 @@ class SourceView {
       fill(cells[1], figure("inclusive_j", inclusive.get(number), joules));
       fill(cells[2], figure("cpu_s", cpu.get(number), duration));
     }
-    const total = sum(self.values());
+    const total = sum([...self.values()]);
     const share = percent(total / this.run.figures.of("joules").total);
     fill(
       this.#total,

@@ -1,3 +1,4 @@
+import { leading } from "../model/numbers.js";
 import { button, datum, el, notice, originBadge } from "../ui/dom.js";
 import { count, duration, joules, percent, place, quantity } from "../ui/format.js";
 import { splitBar } from "../ui/split.js";
@@ -91,11 +92,13 @@ function costliest(run) {
         return { name: code.name, where: place(code, code.line), amount, index };
       })
     : byProgram(run);
-  const rows = all.filter(({ amount }) => amount > 0).sort((a, b) => b.amount - a.amount);
+  const rows = leading(all, COSTLIEST, (a, b) => b.amount - a.amount).filter(
+    ({ amount }) => amount > 0,
+  );
   const title = el("h3", {}, "Where the program's energy went");
   if (!rows.length || run.data.summary.active_j === null)
     return el("div", {}, title, notice("This recording holds no work by a program."));
-  const items = rows.slice(0, COSTLIEST).map(({ name, where, amount, index }) => {
+  const items = rows.map(({ name, where, amount, index }) => {
     const link = index < 0 ? name : button(name, () => run.showFunction(index));
     const share = amount / used.total;
     const figures = [meter(share), el("b", {}, percent(share)), el("span", {}, joules(amount))];
@@ -108,7 +111,7 @@ function costliest(run) {
 function byProgram(run) {
   /** @type {Map<string, {amount: number, processes: number}>} */
   const programs = new Map();
-  for (const { name, active_j } of run.whole.tasks().processes) {
+  for (const { name, active_j } of run.whole.processes()) {
     const { amount = 0, processes = 0 } = programs.get(name) ?? {};
     programs.set(name, { amount: amount + active_j, processes: processes + 1 });
   }

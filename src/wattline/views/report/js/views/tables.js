@@ -192,11 +192,13 @@ function taskKinds(run) {
   /** @param {string} key @param {string} title */
   const id = (key, title) => ({ key, title, format: String });
   /** @param {Row[]} rows @param {number} whole */
-  const withShares = (rows, whole = sum(rows.map((row) => row.energy_j))) =>
-    rows.map((row) => ({ ...row, share: row.energy_j / whole }));
-  // A meter's log alone says nothing of who used the energy.
-  const tasks = () =>
-    run.data.summary.active_j === null ? { processes: [], threads: [] } : run.figures.tasks();
+  function withShares(rows, whole = sum(rows.map((row) => row.energy_j))) {
+    for (const row of rows) row.share = row.energy_j / whole;
+    return rows;
+  }
+  /** A meter's log alone says nothing of who used the energy. @param {"processes" | "threads"} kind */
+  const tasks = (kind) =>
+    run.data.summary.active_j === null ? [] : withShares(run.figures[kind]());
   return {
     Processes: {
       columns: [
@@ -209,7 +211,7 @@ function taskKinds(run) {
         ...counters,
       ],
       by: "energy_j",
-      rows: () => withShares(tasks().processes),
+      rows: () => tasks("processes"),
     },
     Threads: {
       columns: [
@@ -222,7 +224,7 @@ function taskKinds(run) {
         ...counters,
       ],
       by: "energy_j",
-      rows: () => withShares(tasks().threads),
+      rows: () => tasks("threads"),
     },
     Regions: {
       columns: [
