@@ -16,6 +16,7 @@ from wattline.core.results import NodeProfile
 from wattline.core.schema import SPANS
 
 _LONGEST_YEARS, _YEAR_S = 10, 365.25 * 86400
+_MOST_DOMAINS = 10_000
 _LARGEST, _ROUNDING = 1e200, 1e-6
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(("command", "kernel", "wattline"), str),
@@ -46,6 +47,8 @@ def _check_type(value: object, name: str, kind: Any) -> None:
 
 
 def check_run(node: NodeRecording) -> None:
+    if len(node.lists["domains"]) > _MOST_DOMAINS:
+        raise ValueError(f"a node has over {_MOST_DOMAINS:,} domains")
     if not node.facts.get("log_alone"):
         machine = node.machine
         if not node.duration_s < _LONGEST_YEARS * _YEAR_S:

@@ -11,7 +11,7 @@ from wattline.core.schema import STACKS
 # The tree's first stacks.
 UNSAMPLED_STACK, KERNEL_STACK, GPU_STACK = range(3)
 _PLACEHOLDERS = (UNSAMPLED, KERNEL, GPU)
-_MOST_INLINED = 50  # on average
+_FREELY_INLINED, _MOST_INLINED = 2**22, 50  # in all, and beyond that on average
 
 
 def call_tree(node: NodeRecording) -> tuple[CallTree, Ints]:
@@ -32,7 +32,9 @@ def call_tree(node: NodeRecording) -> tuple[CallTree, Ints]:
     length = chain_length[stacks["location"]]
     first = np.cumsum(length) - length
     count, offset = int(length.sum()), len(_PLACEHOLDERS)
-    if count > 2**20 + _MOST_INLINED * len(stacks):
+    # Repeated rows take next to no room in a file, so they earn none here.
+    inlined = count - len(stacks) - _FREELY_INLINED
+    if inlined > 0 and inlined > _MOST_INLINED * len(np.unique(stacks.view(np.int64))):
         raise ValueError(f"its calls have over {_MOST_INLINED} inlined frames each")
     innermost = first + length - 1 + offset
     frame = chained[np.repeat(chain_start[stacks["location"]] - first, length) + np.arange(count)]

@@ -2,12 +2,11 @@
 
 import difflib
 import os
-import re
-import tomllib
 from collections.abc import Callable
 from typing import Any
 
 from wattline.core.errors import WattlineError
+from wattline.core.toml_text import parse_toml
 from wattline.experiment.parameters import as_text, parse_cpus, parse_share
 from wattline.logs.table import column_key, read_text
 
@@ -69,7 +68,7 @@ def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Keywords for `tune`. Commands run in the file's folder, and its paths start there."""
     name, text = os.fspath(path), read_text(path)
     try:
-        content = tomllib.loads(re.sub("\r\n?", "\n", text), parse_float=_Decimal)
+        content = parse_toml(text, parse_float=_Decimal)
     except (ValueError, RecursionError) as error:
         raise WattlineError(f"{name} is not valid TOML: {error}") from None
     settings: dict[str, Any] = {}

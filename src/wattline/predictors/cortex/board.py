@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wattline.core.errors import WattlineError
+from wattline.core.toml_text import parse_toml
 from wattline.core.units import quantity
 from wattline.predictors.cortex.execution import Clocking
 
@@ -164,7 +164,7 @@ def _read(name: str, folder: Path, depth: int) -> dict[str, Any]:
         raise WattlineError(f"{name} is over 32 MB, or its bases go more than 8 deep")
     try:
         text = path.read_text("utf-8-sig")
-        data = json.loads(text) if text.lstrip().startswith("{") else tomllib.loads(text)
+        data = json.loads(text) if text.lstrip().startswith("{") else parse_toml(text)
     except (OSError, ValueError, RecursionError) as error:
         raise WattlineError(f"cannot read {name} as a TOML or JSON board: {error}") from None
     if data.get("format", FORMAT) != FORMAT:

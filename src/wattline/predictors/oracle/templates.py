@@ -4,14 +4,14 @@ import math
 import os
 import random
 import re
-import tomllib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from string import Template
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wattline.core.errors import WattlineError
+from wattline.core.toml_text import parse_toml
 from wattline.experiment.parameters import Values, parse_values
 from wattline.logs.table import read_text
 
@@ -90,7 +90,7 @@ def draw_pairs(singles: Mapping[str, str], count: int, seed: int) -> list[str]:
 def read_templates(path: str | os.PathLike[str] = DEFAULT_TEMPLATES) -> Templates:
     name = os.fspath(path)
     try:
-        content: dict[str, Any] = tomllib.loads(re.sub("\r\n?", "\n", read_text(path)))
+        content = parse_toml(read_text(path))
     except (ValueError, RecursionError) as error:
         raise WattlineError(f"{name} is not valid TOML: {error}") from None
     content = {key.lower(): value for key, value in content.items()}

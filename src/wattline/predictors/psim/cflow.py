@@ -9,6 +9,7 @@ from wattline.predictors.expression import Formula
 from wattline.predictors.psim.scanner import Scanner
 
 DEEPEST = 200
+_MOST_STATEMENTS = 500_000  # well above what can be counted
 JUMPS = ("return", "break", "continue")
 _STATEMENTS = ("compute", "loop", "case", "call", *JUMPS)
 _OBJECTS = ("subtask", "application", "partmp")
@@ -33,6 +34,8 @@ class Document(NamedTuple):
 
 
 def parse_cflow(text: str, file: str) -> Document:
+    if text.count(";") + text.count("}") > _MOST_STATEMENTS:
+        raise WattlineError(f"{file} has over {_MOST_STATEMENTS:,} statements")
     scanner, document = Scanner(text, file), Document({}, [], [])
     while not scanner.ended:
         if scanner.peek() in _OBJECTS:

@@ -1,14 +1,13 @@
 """Makes a rig from a TOML file, or from the spec of a single meter."""
 
 import os
-import re
 import statistics
-import tomllib
 from collections import defaultdict
 from pathlib import Path
 
 from wattline.core.errors import WattlineError
 from wattline.core.limits import read_at_most
+from wattline.core.toml_text import parse_toml
 from wattline.sensors.meters.command import CommandMeter
 from wattline.sensors.meters.expression import ExpressionError, Linear, parse_expression
 from wattline.sensors.meters.meter import Meter
@@ -64,7 +63,7 @@ def load_rig(path: str) -> Rig:
 def _read(path: str | Path) -> Options:
     try:
         text = read_at_most(os.path.expanduser(path), _LARGEST_MIB).decode("utf-8-sig")
-        return Options(tomllib.loads(re.sub("\r\n?", "\n", text)), str(path))
+        return Options(parse_toml(text), str(path))
     except UnicodeError:
         raise WattlineError(f"{path} is not UTF-8 text, as TOML must be: save it so") from None
     except (ValueError, RecursionError) as error:
