@@ -16,6 +16,7 @@ class Level(NamedTuple):
 
     distance: float  # bytes that an iteration covers, and so that pass between two uses of a line
     fresh: Mapping[object, float]  # by array, the share of lines that this loop has not had yet
+    gapped: frozenset[object]  # accesses that jump ahead from one iteration to the next
 
 
 class Caches:

@@ -126,6 +126,12 @@ class Footprints:
                     found[site] = region._replace(start=start).swept(stride, run.trips)
         return self._of_run[run]
 
+    def gapped(self, run: Run) -> frozenset[Site]:
+        """The accesses that leave a gap between the rows of two iterations."""
+        rows = self.of_pass(run.typical.body)
+        swept = (site for site, one in self.of_run(run).items() if one.repeats)
+        return frozenset(site for site in swept if not rows[site].repeats)
+
     def _scattered(self, site: Site, movement: Movement, trips: float) -> Region:
         size = self._counts.array_bytes(site[1].place, site[1].memory_bytes)
         # Where each element is an object of its own, as in a list, it takes a line at least.

@@ -76,7 +76,7 @@ class Pricing:
             times, levels = entry.times * stands_for, entry.levels
             if body.runs or body.transfers:
                 distance = self._footprints.total_bytes(self._footprints.of_pass(body))
-                levels = (*levels, Level(distance, self._fresh(run)))
+                levels = (*levels, Level(distance, self._fresh(run), self._footprints.gapped(run)))
             for one in body.transfers:
                 cost.add_memory(
                     one.site[1].place, times * one.weight * self._traffic.transfer_s(one, levels)

@@ -35,7 +35,8 @@ class _Group(NamedTuple):
     """A loop's accesses to one array that move alike."""
 
     array: object
-    site: Site
+    site: Site  # the first
+    sites: frozenset[Site]
     movement: Movement
     lines: float
     most_lines: float
@@ -68,6 +69,8 @@ class Traffic:
         )
         unhidden_s = sum(one.lines * line_s("stream_busy", one.array, levels) for one in streams)
         seconds = max(work.throughput_s + unhidden_s, work.latency_s, streams_s)
+        restarting = (one for one in streams if levels and levels[-1].gapped & one.sites)
+        seconds += max((self._restart_s(one, levels, work) for one in restarting), default=0)
         for one in columns:
             seconds += self._column_stalls_s(one, run, rows, levels, work) * one.lines / rows
         stalls_s: dict[Place | None, float] = defaultdict(float)
@@ -106,8 +109,16 @@ class Traffic:
             site, lines = next(iter(some)), footprints.lines_by_array(some)[array]
             writes = any(one.stores for _, one in some)
             most, share = some[site].most_lines, max(map(shares.__getitem__, some))
-            groups.append(_Group(array, site, movements[site], lines, most, writes, share))
+            groups.append(
+                _Group(array, site, frozenset(some), movements[site], lines, most, writes, share)
+            )
         return groups
+
+    def _restart_s(self, group: _Group, levels: Sequence[Level], work: Work) -> float:
+        """After a gap, only the lines within the core's window are on their way. The prefetcher's
+        reach then doubles with each miss that the core waits for."""
+        misses = math.log2(1 + work.instructions / self._table.window_instructions)
+        return misses * self._caches.line_s("chased", group.array, levels)
 
     def _column_stalls_s(
         self, group: _Group, run: Run, rows: float, levels: Sequence[Level], work: Work
