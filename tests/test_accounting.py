@@ -5,13 +5,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.commands import assert_adds_up
+from support.jobs import job_of
 from support.synthetic import PACKAGE, PID, Script, bursts
 
+from wattline import import_log
 from wattline.analysis.attribution import attribute
-from wattline.core import schema
+from wattline.core import arrays, schema
 from wattline.core.calltree import CallTree
+from wattline.core.domain import Domain
 from wattline.core.frame import Frame
 from wattline.core.recording import Recording
+from wattline.regions.protocol import BEGIN
 
 
 def named(profile, by):
@@ -189,6 +193,63 @@ def test_a_sensor_that_never_moves_gives_way_to_the_model():
     assert profile.origin == "modelled"
     assert named(profile, "domain")["package-0"]["total_j"] is None
     assert "sensor_silent" in codes(profile)
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_what_lies_in_a_gap_is_unknown_and_takes_nothing_from_the_rest(nodes):
+    scripts = [Script(10, node=f"node{number}") for number in range(nodes)]
+    for script in scripts:
+        script.task(200, name="unseen", time=4.0, parent=PID)
+        script.task(200, name="unseen", time=7.0, event=schema.TASK_EXIT)
+        script.runs(PID, [0, 7], [4, 10])
+        script.runs(200, 4, 7)
+        times = np.arange(0.001, 10, 0.002)
+        hidden = (times > 4) & (times < 7)
+        stacks = np.where(hidden, script.stack("main", "hidden"), script.stack("main", "shown"))
+        script.samples(np.where(hidden, 200, PID), times, stacks)
+        script.lists["regions"] = ["before", "within", "across"]
+        spans = {"start": [0, 4.5, 2], "end": [2, 6.5, 9], "open_ns": [2e9, 2e9, 7e9]}
+        script.add(schema.SPANS, tid=[PID, 200, PID], region=[0, 1, 2], kind=BEGIN, **spans)
+        times = np.r_[0:4.01:0.1, 7:10.01:0.1]
+        script.readings(PACKAGE._replace(kind="power", scale=1), times, 30)
+        script.calibrated(package_0=10)
+    profile = job_of(scripts)
+    for by, name in (("region", "within"), ("process", "unseen"), ("thread", "unseen")):
+        row = named(profile, by)[name]
+        assert (row["energy_j"], row["idle_j"], row["active_j"]) == (None, None, None)
+        assert row["cpu_s"] > 1.9 and "lost_s" not in row
+    assert named(profile, "region")["before"]["energy_j"] == pytest.approx(60 * nodes, rel=0.01)
+    for by in ("function", "line"):
+        found = {name: (r["self_j"], r["inclusive_j"]) for name, r in named(profile, by).items()}
+        seen_j = pytest.approx(140 * nodes)
+        assert found == {"hidden": (None, None), "shown": (seen_j, seen_j), "main": (0, seen_j)}
+    assert "within, across" in dict(profile.caveats)["region_gap"]
+
+
+def test_a_phase_of_a_log_that_lies_in_a_gap_is_unknown(tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("time_s,power_w,phase\n0,10,a\n2,10,a\n2,,paused\n5,10,b\n6,10,b\n")
+    found = {name: row["energy_j"] for name, row in named(import_log(log), "region").items()}
+    assert found == {"a": pytest.approx(20), "b": pytest.approx(10), "paused": None}
+
+
+def test_a_gpus_energy_goes_to_whoever_had_the_id_at_the_time():
+    script = Script(6)
+    for start, name in ((0.0, "first"), (3.0, "second")):
+        script.task(200, name=name, time=start, parent=PID)
+        script.task(200, name=name, time=start + 2.9, event=schema.TASK_EXIT)
+    script.add(schema.GPU_USE, time=np.arange(0.1, 2.8, 0.1), domain=0, pid=200, share=1)
+    script.counter(lambda time: 100 * np.minimum(time, 2), Domain("gpu-0", "gpu", "nvml"))
+    script.calibrated(gpu_0=0)
+    rows = named(script.profile(), "process")
+    assert (rows["first"]["active_j"], rows["second"]["active_j"]) == pytest.approx((200, 0))
+
+
+def test_results_do_not_depend_on_the_size_of_a_block(monkeypatch):
+    script, _ = bursts([5, 15, 30], 0.02, duration_s=2, threads=2)
+    whole = script.profile().nodes[0].costs
+    monkeypatch.setattr(arrays, "_BLOCK", 37)
+    np.testing.assert_allclose(script.profile().nodes[0].costs, whole, atol=1e-12)
 
 
 def test_a_reused_process_id_makes_two_rows():

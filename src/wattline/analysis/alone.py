@@ -3,6 +3,7 @@
 import numpy as np
 
 from wattline.analysis.domains import Channel, Channels, never_falling
+from wattline.analysis.notes import gap_caveats
 from wattline.analysis.stacks import UNSAMPLED_STACK, call_tree
 from wattline.core.arrays import Floats, distinct, running_total
 from wattline.core.caveat import Caveat
@@ -36,7 +37,7 @@ def log_profile(node: NodeRecording) -> NodeProfile:
     supply_edges = distinct(
         np.clip([0, *(row[0] for row in node.lists["supply"]), node.duration_s], 0, node.duration_s)
     )
-    return NodeProfile(
+    profile = NodeProfile(
         name=node.name,
         duration_s=node.duration_s,
         edges=edges,
@@ -55,7 +56,10 @@ def log_profile(node: NodeRecording) -> NodeProfile:
         method="none",
         lag_s=0.0,
         caveats=caveats,
+        gaps=channels.gaps(edges),
     )
+    caveats += gap_caveats(profile)
+    return profile
 
 
 def supply_timelines(node: NodeRecording, edges: Floats) -> dict[str, Floats]:

@@ -1,23 +1,24 @@
 """Makes a profile from a recording. docs/accounting.md gives the rules."""
 
 import os
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from wattline.analysis.alone import log_profile, supply_timelines
 from wattline.analysis.counters import counter_caveats, counts_by_cost
-from wattline.analysis.domains import Channel, Channels, never_falling
+from wattline.analysis.domains import Channel, Channels, never_falling, saw_all
 from wattline.analysis.gpu import share_gpu
 from wattline.analysis.idle import Idle, estimate_idle, is_slow
 from wattline.analysis.load import Load, usage_timelines
-from wattline.analysis.mpi import Sampled
-from wattline.analysis.notes import attribution_caveats, unsampled_caveats
+from wattline.analysis.mpi import MpiFinder
+from wattline.analysis.notes import attribution_caveats, gap_caveats, unsampled_caveats
 from wattline.analysis.parallel import for_each
 from wattline.analysis.regions import Spans
-from wattline.analysis.segments import Segments, label
+from wattline.analysis.samples import samples_of
+from wattline.analysis.segments import Claims, Segments, claims_of, label
 from wattline.analysis.sharing import idle_rates, mean_over, share_out
-from wattline.analysis.slices import Cumulative
 from wattline.analysis.slow import shaped
 from wattline.analysis.soundness import check_facts, check_node, check_run, checked_profile
 from wattline.analysis.stacks import GPU_STACK, call_tree, source_lines
@@ -25,11 +26,21 @@ from wattline.analysis.tasks import Tasks
 from wattline.analysis.thinning import thinned
 from wattline.analysis.timeline import placings
 from wattline.analysis.watts import Weights, fit_weights
-from wattline.core.arrays import Floats, Ints, latest_before, ratio, running_total, sums
+from wattline.core.arrays import (
+    Floats,
+    Ints,
+    latest_before,
+    numbered,
+    part_within,
+    ratio,
+    running_total,
+    sums,
+)
 from wattline.core.caveat import Caveat
 from wattline.core.profile import Profile
 from wattline.core.recording import NodeRecording, Recording
 from wattline.core.results import Costs, DomainResult, NodeProfile, Split
+from wattline.core.schema import CPU_TIMES, READINGS, SAMPLES, SWITCHES
 from wattline.core.units import duration
 
 
@@ -63,11 +74,6 @@ def profile_of(given: Profile | str | os.PathLike[str]) -> Profile:
     return given if isinstance(given, Profile) else attribute(Recording.open(given))
 
 
-def _unpaused(start: Floats, end: Floats, pauses: Floats) -> Floats:
-    paused = Cumulative(pauses[:, 0], pauses[:, 1], pauses[:, 1] - pauses[:, 0])
-    return np.clip(1 - ratio(paused.at(end) - paused.at(start), end - start), 0, 1)
-
-
 class _AboveIdle(NamedTuple):
     """One domain on the common intervals."""
 
@@ -76,23 +82,33 @@ class _AboveIdle(NamedTuple):
     joules: Floats
 
 
+class _Spent(NamedTuple):
+    """A domain's idle, active and others' joules: in all, and at each of the common edges."""
+
+    total_j: Floats
+    cumulative_j: Floats
+
+
 class _Node:
+    """A long run's tables and temporaries are large, so each is dropped once it has been used."""
+
     def __init__(self, node: NodeRecording) -> None:
         self._node = node
         self._caveats = node.caveats
         self._tasks = Tasks(node)
         self._load = Load(node, self._tasks)
+        node.release(SWITCHES, CPU_TIMES)
         self._pricing = None
         if node.facts.get("power_model"):
             from wattline.analysis.pricing import pricing_of  # most runs have no model
 
             self._pricing = pricing_of(node, self._tasks, self._load, self._caveats)
         self._channels = Channels(node, self._load, self._caveats, self._pricing)
-        self._sampled = Sampled(node, self._tasks, *call_tree(node))
-        self._tree, samples = self._sampled.tree, self._sampled.samples
+        node.release(READINGS)
         self._spans = Spans(node, self._tasks, self._caveats)
         self._boundaries = self._spans.boundaries()
-        self._segments = label(node, self._tasks, self._load, samples, self._boundaries[:2])
+        self._segments = label(node, self._load, self._claims(), self._boundaries[:2])
+        self._tree = self._mpi.tree
         if not self._tasks.threads:
             self._tasks.add_placeholder("(program)")
 
@@ -110,11 +126,22 @@ class _Node:
         }
         self._shape_slow_parts()
 
+    def _claims(self) -> Claims:
+        node, tasks = self._node, self._tasks
+        tree, stack_of = call_tree(node)
+        samples = samples_of(node, tasks, node.table(SAMPLES), stack_of)
+        node.release(SAMPLES)
+        self._is_sampled = len(samples.time) > 0
+        self._mpi = MpiFinder(node, tasks, tree, stack_of)
+        return claims_of(node, tasks, self._load.slices, self._mpi.with_probes(samples))
+
     def profile(self) -> NodeProfile:
         node, tasks = self._node, self._tasks
         weights, kind_names = self._weights()
-        pieces, shares = self._cpu_costs(weights)
-        steps = {}  # each domain's idle, active and others' joules in each interval
+        cpu_costs, shares = self._cpu_costs(weights)
+        weights = weights._replace(segment=np.empty(0))
+        idle_j = sum(map(self._job_idle_j, self._parts), np.zeros(len(self._edges) - 1))
+        pieces, spent = [cpu_costs], {}
         for channel in self._channels.all:
             if channel.domain.name in self._above:
                 mine = shares
@@ -122,43 +149,46 @@ class _Node:
                     gpu_pieces, mine = self._gpu_costs(channel)
                     if any(channel is part for part in self._parts):
                         pieces += gpu_pieces
-                steps[channel.domain.name] = self._steps(channel, *mine)
-        costs = Costs._make(np.concatenate(columns) for columns in zip(*pieces, strict=True))
+                spent[channel.domain.name] = self._spent(channel, *mine)
+        domains = [self._result(channel, spent) for channel in self._channels.all]
+        self._above.clear()
+        thread_idle_j = self._idle_by_thread(idle_j)
+        costs = cpu_costs
+        if len(pieces) > 1:
+            costs = Costs._make(np.concatenate(columns) for columns in zip(*pieces, strict=True))
         counters = counts_by_cost(node, tasks, costs, self._boundaries)
         self._caveats += counter_caveats(node, tasks, costs)
-        idle_j = np.sum([self._job_idle_j(part) for part in self._parts], axis=0)
         pauses = self._channels.asked_pauses
         if len(pauses):
-            part = _unpaused(costs.start, costs.end, pauses)
+            part = 1 - part_within(costs.start, costs.end, pauses)
             costs = costs._replace(cpu_s=costs.cpu_s * part)
             counters = {name: counts * part for name, counts in counters.items()}
-        mpi = self._sampled.calls(costs)
+        mpi = self._mpi.calls(costs)
         regions = self._spans.costs(costs, self._edges, idle_j)
         in_mpi = self._spans.during(costs, mpi.amounts(costs) if mpi else {})
         regions = regions._replace(
             counters=self._spans.during(costs, counters),
-            mpi=self._sampled.in_spans(in_mpi, regions),
+            mpi=self._mpi.in_spans(in_mpi, regions),
         )
         if len(pauses):
-            part = _unpaused(regions.start, regions.end, pauses)
+            part = 1 - part_within(regions.start, regions.end, pauses)
             regions = regions._replace(duration_s=regions.duration_s * part)
             paused_s = self._channels.paused_s
             message = f"Recording was paused for {duration(paused_s)}; that energy is left out."
             self._caveats.append(Caveat("paused", message))
-        domains = [self._result(channel, steps) for channel in self._channels.all]
         inseparable = [kind_names[kind] for kind in weights.inseparable if kind < len(kind_names)]
-        self._caveats += unsampled_caveats(node, costs)
+        self._caveats += unsampled_caveats(costs) if self._is_sampled else ()
         self._caveats += attribution_caveats(
             node, domains, regions, weights, inseparable, self._share
         )
-        return NodeProfile(
+        profile = NodeProfile(
             node.name,
             node.duration_s,
             self._edges,
             domains,
             tasks.processes,
             tasks.threads,
-            self._idle_by_thread(idle_j),
+            thread_idle_j,
             tasks.lifetimes(node.duration_s),
             self._tree,
             costs,
@@ -170,7 +200,10 @@ class _Node:
             weights.lag_s,
             self._caveats,
             mpi,
+            self._channels.gaps(self._edges),
         )
+        self._caveats += gap_caveats(profile)
+        return profile
 
     def _above_idle(self, channel: Channel) -> _AboveIdle:
         siblings = [one for one in self._channels.all if one.domain.inside == channel.domain.inside]
@@ -192,7 +225,8 @@ class _Node:
             self._above[part.domain.name] = above._replace(joules=joules)
 
     def _cpu_joules(self) -> Floats:
-        return np.sum([self._above[part.domain.name].joules for part in self._cpu_parts], axis=0)  # type: ignore[no-any-return]
+        each = (self._above[part.domain.name].joules for part in self._cpu_parts)
+        return sum(each, np.zeros(len(self._edges) - 1))
 
     def _others_s(self, edges: Floats) -> Floats:
         background = self._above[self._cpu_parts[0].domain.name].idle.background_cpus
@@ -210,16 +244,11 @@ class _Node:
             return pricing.weights(
                 segments, self._edges, None, lambda _: plain
             ) if pricing else plain, []
-        numbers: dict[tuple[str, str | None, int | None], int] = {}
-        of_frame = [numbers.setdefault(one.function_key, len(numbers)) for one in self._tree.frames]
-        function = np.array(of_frame)[self._tree.frame[segments.stack]]
-        kind = np.where(
-            np.isin(segments.stack, self._sampled.nameless),
-            len(numbers) + self._unsampled_kinds(),
-            function,
-        )
-        whole = np.diff(self._edges) * 0.999
-        usable = np.all([part.series.steps(self._edges)[1] >= whole for part in self._cpu_parts], 0)
+        functions, of_frame = numbered(frame.function_key for frame in self._tree.frames)
+        kind = of_frame[self._tree.frame][segments.stack]
+        nameless = np.flatnonzero(np.isin(segments.stack, self._mpi.nameless))
+        kind[nameless] = len(functions) + self._unsampled_kinds(nameless)
+        usable = saw_all(self._cpu_parts, self._edges)
         joules = self._cpu_joules()
 
         def refine(weighted: Segments) -> Weights:
@@ -228,49 +257,56 @@ class _Node:
         weights = (
             pricing.weights(segments, self._edges, joules, refine) if pricing else refine(segments)
         )
-        return weights, [key[0] for key in numbers]
+        return weights, [key[0] for key in functions]
 
-    def _unsampled_kinds(self) -> Ints:
+    def _unsampled_kinds(self, chosen: Ints) -> Ints:
         """Without a stack, work is told apart by the last region mark, or else by its thread."""
         segments = self._segments
+        own, middle = segments.thread[chosen], (segments.start[chosen] + segments.end[chosen]) / 2
         thread, time, place = self._boundaries
-        index = latest_before(thread, time, segments.thread, (segments.start + segments.end) / 2)
-        after_mark = len(self._tasks.threads) + np.append(place, 0)[index]
-        return np.where(index >= 0, after_mark, segments.thread)
+        index = latest_before(thread, time, own, middle)
+        return np.where(index >= 0, len(self._tasks.threads) + np.append(place, 0)[index], own)
 
-    def _cpu_costs(self, weights: Weights) -> tuple[list[Costs], tuple[Floats, Floats]]:
+    def _cpu_costs(self, weights: Weights) -> tuple[Costs, tuple[Floats, Floats]]:
+        """Also returns the program's share, and others', of each interval's energy."""
         edges = np.maximum(self._edges - weights.lag_s, 0)
         edges[-1] = self._edges[-1]
-        joules = self._cpu_joules()
+        joules, others_s = self._cpu_joules(), self._others_s(edges)
+        seen = np.any([part.series.steps(self._edges)[1] > 0 for part in self._cpu_parts], axis=0)
         shares = share_out(
-            self._segments, weights, edges, joules, self._others_s(edges), spill=self._is_measured
+            self._segments, weights, edges, joules, others_s, seen, spill=self._is_measured
         )
         # The two agree but for rounding, which would otherwise show as rows that do not add up.
         scale = ratio(np.array(joules @ shares.program), np.array(shares.segment_j.sum()))
         program = shares.program * (scale > 0)
-        return [Costs(*self._segments, shares.segment_j * scale)], (program, shares.others)
+        return Costs(*self._segments, shares.segment_j * scale), (program, shares.others)
 
     def _gpu_costs(self, channel: Channel) -> tuple[list[Costs], tuple[Floats, Floats]]:
-        edges = self._edges
-        shares = share_gpu(self._node, self._tasks, channel.number, edges, self._caveats)
-        pieces = []
-        for thread, share in shares.by_thread.items():
-            joules = self._above[channel.domain.name].joules * share
-            used = np.flatnonzero(joules > 0)
-            owner, stack = np.full(len(used), thread), np.full(len(used), GPU_STACK)
-            no_cpu = np.zeros(len(used))
-            pieces.append(Costs(owner, stack, edges[used], edges[used + 1], no_cpu, joules[used]))
-        return pieces, (sum(shares.by_thread.values(), 0 * shares.others), shares.others)
+        edges, above_j = self._edges, self._above[channel.domain.name].joules
+        pieces, (program, others) = [], np.zeros((2, len(above_j)))
+        uses = share_gpu(self._node, self._tasks, channel.number, edges, self._caveats)
+        for thread, intervals, share in uses:
+            (others if thread < 0 else program)[intervals] += share
+            if thread >= 0:
+                joules = above_j[intervals] * share
+                used = intervals.start + np.flatnonzero(joules > 0)
+                owner, stack = np.full(len(used), thread), np.full(len(used), GPU_STACK)
+                when, no_cpu = (edges[used], edges[used + 1]), np.zeros(len(used))
+                pieces.append(Costs(owner, stack, *when, no_cpu, joules[joules > 0]))
+        return pieces, (program, others)
 
     def _job_idle_j(self, channel: Channel) -> Floats:
         """A job confined to some CPUs bears that part of idle, but all of its GPUs'."""
         share = 1.0 if channel.domain.component == "gpu" else self._share
         return self._above[channel.domain.name].idle_j * share
 
-    def _steps(self, channel: Channel, program: Floats, others: Floats) -> Floats:
-        above, idle_j = self._above[channel.domain.name], self._job_idle_j(channel)
-        others_j = above.joules * others + (above.idle_j - idle_j)
-        return np.array([idle_j, above.joules * program, others_j])
+    def _spent(self, channel: Channel, program: Floats, others: Floats) -> _Spent:
+        above = self._above[channel.domain.name]
+        steps = np.zeros((3, len(self._edges)))
+        steps[0, 1:] = self._job_idle_j(channel)
+        steps[1, 1:] = above.joules * program
+        steps[2, 1:] = above.joules * others + (above.idle_j - steps[0, 1:])
+        return _Spent(steps.sum(axis=1), steps.cumsum(axis=1, out=steps))
 
     def _idle_by_thread(self, idle_j: Floats) -> Floats:
         """By CPU time in each interval; equally among the living threads when none ran."""
@@ -284,17 +320,17 @@ class _Node:
             shares = np.ones(count)
         return shares * idle_j.sum() / shares.sum()  # type: ignore[no-any-return]
 
-    def _result(self, channel: Channel, steps: dict[str, Floats]) -> DomainResult:
+    def _result(self, channel: Channel, spent: dict[str, _Spent]) -> DomainResult:
         domain = channel.domain
         names = [part.domain.name for part in self._channels.parts(channel)]
-        idles = [self._above[name].idle for name in names if name in steps]
-        mine = sum(
-            (steps[name] for name in names if name in steps), np.zeros((3, len(self._edges) - 1))
-        )
+        idles = [self._above[name].idle for name in names if name in spent]
+        parts = [spent[name] for name in names if name in spent]
+        parts = parts or [_Spent(np.zeros(3), np.zeros((3, len(self._edges))))]
+        mine = _Spent._make(reduce(np.add, column) for column in zip(*parts, strict=True))
         split = Split()
         if channel.series.total_seen_s:
             total_j = channel.series.total_j
-            idle_j, active_j, others_j = mine.sum(axis=1).tolist()
+            idle_j, active_j, others_j = mine.total_j.tolist()
             idle_j = min(idle_j, total_j)
             rest_j = total_j - idle_j - active_j - others_j
             split = Split(total_j, idle_j, active_j, others_j, rest_j * (rest_j > 1e-12 * total_j))
@@ -307,9 +343,7 @@ class _Node:
             self._channels.is_counted(channel),
             split,
             *channel.series,
-            running_total(mine[0]),
-            running_total(mine[1]),
-            running_total(mine[2]),
+            *mine.cumulative_j,
             idle_w=float(sum(idle.watts for idle in idles)) if idles else None,
             idle_origin=idles[0].origin if idles else None,
             error_range=channel.error_range,

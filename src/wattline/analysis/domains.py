@@ -5,14 +5,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from wattline.analysis.energy import Series, integrate
+from wattline.analysis.energy import Series, gaps_of, integrate
 from wattline.analysis.load import Load
-from wattline.analysis.nesting import Outer as Outer
-from wattline.analysis.nesting import choose_system
-from wattline.analysis.nesting import covers_cpu as covers_cpu
-from wattline.analysis.nesting import nest_in_platform as nest_in_platform
+from wattline.analysis.nesting import Outer, choose_system, covers_cpu, nest_in_platform
 from wattline.analysis.slow import SLOW_S, without_lag
-from wattline.core.arrays import Floats, distinct, running_total
+from wattline.core.arrays import Flags, Floats, distinct, grouped, running_total
 from wattline.core.caveat import Caveat
 from wattline.core.curve import PowerCurve
 from wattline.core.domain import Domain
@@ -93,6 +90,11 @@ class Channels:
         fits = sum(one.series.total_j for one in inner) <= channel.series.total_j * (1 + 1e-9)
         return parts if fits and (is_whole or is_mixed) else [channel]
 
+    def gaps(self, edges: Floats) -> Floats:
+        """When a part of the total went unseen, as (start, end) rows of these edges."""
+        read = [one for one in self.counted if one.series.total_seen_s]
+        return gaps_of(saw_all(read, edges), edges, self.asked_pauses)
+
     def _inside(self, outer: Channel) -> list[Channel]:
         return [channel for channel in self.all if channel.domain.inside == outer.domain.name]
 
@@ -126,18 +128,23 @@ class Channels:
             message = "The machine was suspended during the run; that time is not counted."
             self._caveats.append(Caveat("suspended", message))
         views: dict[str, list[Channel]] = {}
+        rows_of, none = grouped(readings["domain"]), np.zeros(0, np.int64)
+        last = None
         for index, domain in enumerate(node.domains):
-            mine = readings[readings["domain"] == index]
-            times = node.seconds(mine["time"])
-            series = integrate(domain, times, mine["value"], node.duration_s, suspends)
+            mine = rows_of.pop(index, none)
+            times = node.seconds(readings["time"][mine])
+            series = integrate(domain, times, readings["value"][mine], node.duration_s, suspends)
             if self._load and domain.resolution_s >= SLOW_S:
                 series = series.reaching(node.duration_s, _REACH_UPDATES * domain.resolution_s)
                 series = series.coarsened(domain.resolution_s)
-            method = _METHODS[domain.read_as or domain.kind]
-            channel = Channel(
-                domain, index, series.within(node.duration_s, self.asked_pauses), method
-            )
-            views.setdefault(domain.name, []).append(channel)
+            series = series.within(node.duration_s, self.asked_pauses)
+            if last:  # sensors that are read together need their times only once
+                pairs = zip(last, series, strict=True)
+                series = Series._make(
+                    old if np.array_equal(old, new) else new for old, new in pairs
+                )
+            last, method = series, _METHODS[domain.read_as or domain.kind]
+            views.setdefault(domain.name, []).append(Channel(domain, index, series, method))
         return [self._best_view(*channels) for channels in views.values()]
 
     def _best_view(self, counter: Channel, power: Channel | None = None) -> Channel:
@@ -223,10 +230,12 @@ class Channels:
             return
         rest = series._replace(joules=never_falling(series.joules - _sum_at(series.times, inner)))
         self._add_rest(outer, rest)
-        times = distinct(np.concatenate([one.times for one in (rest, *inner)]))
-        joules = _sum_at(times, [rest, *inner])
-        if self._load and is_slow and joules[-1] <= series.total_j * (1 + 1e-9):
-            self._change(name, Series(times, joules, np.interp(times, series.times, series.seen_s)))
+        if self._load and is_slow:
+            times = distinct(np.concatenate([one.times for one in (rest, *inner)]))
+            joules = _sum_at(times, [rest, *inner])
+            if joules[-1] <= series.total_j * (1 + 1e-9):
+                seen_s = np.interp(times, series.times, series.seen_s)
+                self._change(name, Series(times, joules, seen_s))
 
     def _add_rest(self, outer: Channel, series: Series) -> None:
         name = outer.domain.name
@@ -269,6 +278,11 @@ class Channels:
                 f"{duration(resolution_s)}, so the figures are rough. Repeat the work."
             )
             self._caveats.append(Caveat("short_run", message))
+
+
+def saw_all(channels: list[Channel], edges: Floats) -> Flags:
+    """For each interval between edges, whether every channel saw the whole of it."""
+    return np.all([one.series.saw_all(edges) for one in channels], axis=0)
 
 
 def model_caveats(curve: PowerCurve, source: str = "load") -> list[Caveat]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wattline.core.arrays import Flags, Floats, distinct, quantile, ratio, running_total
+from wattline.core.arrays import Flags, Floats, changes, distinct, quantile, ratio, running_total
 from wattline.core.domain import Domain, Kind
 
 # No package, memory bank or GPU draws this much, so such a step is a reset or a misreading.
@@ -41,19 +41,24 @@ class Series(NamedTuple):
 
     def steps(self, edges: Floats) -> tuple[Floats, Floats]:
         """The joules and the seconds seen between successive edges."""
-        if np.array_equal(edges, self.times):  # as for sensors that are read together
+        if edges is self.times or np.array_equal(
+            edges, self.times
+        ):  # as for sensors that are read together
             return np.diff(self.joules), np.diff(self.seen_s)
         return (
             np.diff(np.interp(edges, self.times, self.joules)),
             np.diff(np.interp(edges, self.times, self.seen_s)),
         )
 
+    def saw_all(self, edges: Floats) -> Flags:
+        return self.steps(edges)[1] >= 0.999 * np.diff(edges)
+
     def within(self, duration_s: float, pauses: Floats | None = None) -> "Series":
         """From 0 to `duration_s`, with each (start, end) row of `pauses` made a gap."""
         pauses = np.empty((0, 2)) if pauses is None else pauses
         times = np.concatenate(([0.0, duration_s], self.times, pauses.ravel()))
         times = distinct(np.clip(times, 0.0, duration_s))
-        kept = ~overlaps(times, pauses)
+        kept = ~overlaps(times[:-1], times[1:], pauses)
         joules, seen_s = self.steps(times)
         return Series(times, running_total(joules * kept), running_total(seen_s * kept))
 
@@ -102,13 +107,18 @@ def step_joules(kind: Kind, seconds: Floats, values: Floats) -> Floats:
     return (values[1:] if kind == "mean" else values[:-1]) * seconds
 
 
-def overlaps(edges: Floats, spans: Floats) -> Flags:
-    """For each step between edges, whether it overlaps one of the (start, end) rows."""
+def overlaps(start: Floats, end: Floats, spans: Floats) -> Flags:
+    """From each start to its end, whether that overlaps one of the (start, end) rows."""
     if not len(spans):
-        return np.zeros(max(len(edges) - 1, 0), bool)
-    begun = np.searchsorted(np.sort(spans[:, 0]), edges[1:], "left")
-    ended = np.searchsorted(np.sort(spans[:, 1]), edges[:-1], "right")
-    return begun > ended
+        return np.zeros(len(start), bool)
+    begun = np.searchsorted(np.sort(spans[:, 0]), end, "left")
+    return begun > np.searchsorted(np.sort(spans[:, 1]), start, "right")
+
+
+def gaps_of(seen: Flags, edges: Floats, pauses: Floats) -> Floats:
+    """A (start, end) row for each run of steps between edges that were neither seen nor paused."""
+    missed = ~seen & ~overlaps(edges[:-1], edges[1:], pauses)
+    return edges[np.diff(missed, prepend=False, append=False)].reshape(-1, 2)
 
 
 def integrate(
@@ -123,7 +133,7 @@ def integrate(
     if domain.kind != "counter":
         seconds = np.diff(times)
         joules = step_joules(domain.kind, seconds, values) * domain.scale
-        seen = np.isfinite(joules) & ~overlaps(times, suspends)
+        seen = np.isfinite(joules) & ~overlaps(times[:-1], times[1:], suspends)
         if domain.kind in ("power", "mean"):
             seen &= seconds <= max(_SILENT_UPDATES * domain.resolution_s, _FROZEN_S)
         if domain.kind != "steps":  # a log's noise around zero must be left to cancel out
@@ -135,7 +145,7 @@ def integrate(
     kept = _worth_keeping(domain, times, values, duration_s, suspends)
     times, values = times[kept], values[kept]
     joules, seen = _counter_steps(domain, times, values)
-    seen &= ~overlaps(times, suspends)
+    seen &= ~overlaps(times[:-1], times[1:], suspends)
     moved = np.flatnonzero(seen & (joules > 0))
     # A part of a chip can be switched off, but a counter that freezes otherwise has failed.
     if domain.inside is None or not len(moved):
@@ -174,7 +184,7 @@ def _worth_keeping(
     domain: Domain, times: Floats, values: Floats, duration_s: float, suspends: Floats
 ) -> Flags:
     """Drops repeats that only show that we poll faster than the counter updates."""
-    changed = np.concatenate(([True], np.diff(values) != 0))
+    changed = changes(values)
     change_times = times[changed]
     usual_s = quantile(np.diff(change_times), 0.5) if len(change_times) > 3 else domain.resolution_s
     hold_s = min(1.5 * usual_s, max(_LONGEST_HOLD_S, 1.5 * domain.resolution_s))
@@ -184,8 +194,9 @@ def _worth_keeping(
         watts = _rise_j(domain, values[changed][:-1], values[changed][1:]) / np.diff(change_times)
         held &= ~np.append(watts >= quantile(watts, 0.5) / 2, False)[np.cumsum(changed) - 1]
     kept = changed | held | (times <= 0) | (next_change > duration_s)
-    kept[1:] |= overlaps(times, suspends)
-    kept[:-1] |= overlaps(times, suspends)
+    suspended = overlaps(times[:-1], times[1:], suspends)
+    kept[1:] |= suspended
+    kept[:-1] |= suspended
     if not np.any((change_times[1:] > 0) & (change_times[1:] <= duration_s)):
         # The run was over before the first update, so it gets its share of that one.
         kept &= changed | (times <= 0) | np.isinf(next_change)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wattline.analysis.tasks import Tasks
-from wattline.core.arrays import Floats, Rows, ratio
+from wattline.core.arrays import Floats, Rows, grouped, ratio, running_total
 from wattline.core.caveat import Caveat
 from wattline.core.recording import NodeRecording
 from wattline.core.schema import GPU_USE, WHOLE_GPU
@@ -15,11 +15,12 @@ _WINDOW_S = 1.0
 _ALREADY_THERE_S = 0.1
 
 
-class GpuShares(NamedTuple):
-    """Of each interval's energy."""
+class Use(NamedTuple):
+    """A process's share of the energy in some successive intervals."""
 
-    by_thread: dict[int, Floats]  # the main thread of each of the program's processes
-    others: Floats
+    thread: int  # its main one; -1 for all that are not the program's
+    intervals: slice
+    share: Floats
 
 
 def _use(node: NodeRecording, domain: int) -> Rows:
@@ -38,50 +39,44 @@ def busy_share(node: NodeRecording, domain: int, edges: Floats) -> Floats | None
 
 def share_gpu(
     node: NodeRecording, tasks: Tasks, domain: int, edges: Floats, caveats: list[Caveat]
-) -> GpuShares:
+) -> list[Use]:
     name = node.domains[domain].name
     use = _use(node, domain)
     use = use[(use["pid"] != WHOLE_GPU) & (use["share"] > 0)]
     times = node.seconds(use["time"])
-    owners = {pid: tasks.main_thread_of(pid) for pid in set(use["pid"].tolist())}
-    if not node.facts.get("host_pids", True) and all(one is None for one in owners.values()):
-        # NVML gives the host's ids. In a container, only newcomers can be the program.
-        newcomers = [pid for pid in owners if times[use["pid"] == pid].min() > _ALREADY_THERE_S]
-        owners |= dict.fromkeys(newcomers or owners, 0)
-        if owners:
-            message = (
-                f"{name}'s processes cannot be identified from inside a container, so those that "
-                "began using it during the run, or else all, are taken for the program's."
-            )
-            caveats.append(Caveat("gpu_whole", message))
-    if not owners:
+    owner = tasks.main_thread_at(use["pid"], times)
+    if not len(use):
         busy = busy_share(node, domain, edges)
         if busy is None or busy.any():
             message = (
                 f"{name} does not tell which process used it, so the program is charged for all."
             )
             caveats.append(Caveat("gpu_whole", message))
-        return GpuShares({0: np.ones(len(edges) - 1)}, np.zeros(len(edges) - 1))
+        return [Use(0, slice(0, len(edges) - 1), np.ones(len(edges) - 1))]
+    if not node.facts.get("host_pids", True) and np.all(owner < 0):
+        # NVML gives the host's ids. In a container, only newcomers can be the program.
+        is_new = ~np.isin(use["pid"], use["pid"][times <= _ALREADY_THERE_S])
+        owner[is_new if is_new.any() else slice(None)] = 0
+        message = (
+            f"{name}'s processes cannot be identified from inside a container, so those that "
+            "began using it during the run, or else all, are taken for the program's."
+        )
+        caveats.append(Caveat("gpu_whole", message))
+    order = np.argsort(times)
+    times, owner, share = times[order], owner[order], use["share"][order]
 
     # A sample describes the time before it. An interval with none goes to the last user, and
     # energy before the first sample to the first.
     middle = (edges[1:] + edges[:-1]) / 2
-    anchor = np.sort(times)
-    following = anchor[np.minimum(np.searchsorted(anchor, middle), len(anchor) - 1)]
-    previous = anchor[np.maximum(np.searchsorted(anchor, middle) - 1, 0)]
+    following = times.take(np.searchsorted(times, middle), mode="clip")
+    previous = times.take(np.searchsorted(times, middle) - 1, mode="clip")
     centre = np.where(abs(following - middle) <= _WINDOW_S, following, previous)
-    claims: dict[int | None, Floats] = {}
-    for pid, thread in owners.items():
-        mine = use["pid"] == pid
-        order = np.argsort(times[mine])
-        total = np.append(0.0, np.cumsum(use["share"][mine][order]))
-        low, high = (
-            np.searchsorted(times[mine][order], centre + side * _WINDOW_S / 4) for side in (-1, 1)
-        )
-        claims[thread] = claims.get(thread, 0.0) + total[high] - total[low]
-    everyone = np.sum(list(claims.values()), axis=0)
-    shares = {thread: ratio(claim, everyone) for thread, claim in claims.items()}
-    others = shares.pop(None, np.zeros(len(middle)))
-    return GpuShares(
-        {thread: share for thread, share in shares.items() if thread is not None}, others
-    )
+    low, high = centre - _WINDOW_S / 4, centre + _WINDOW_S / 4
+    claims, everyone = [], np.zeros(len(middle))
+    for thread, mine in grouped(owner).items():
+        when, total = times[mine], running_total(share[mine])
+        near = slice(high.searchsorted(when[0]), low.searchsorted(when[-1], "right"))
+        claim = total[when.searchsorted(high[near])] - total[when.searchsorted(low[near])]
+        everyone[near] += claim
+        claims.append(Use(thread, near, claim))
+    return [one._replace(share=ratio(one.share, everyone[one.intervals])) for one in claims]

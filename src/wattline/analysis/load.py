@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from wattline.analysis.slices import Cumulative, Slices, on_cpu
+from wattline.analysis.slices import Cumulative, Slices, on_cpu, spread
 from wattline.analysis.tasks import Tasks
-from wattline.core.arrays import Floats, ratio, running_total, sums
+from wattline.core.arrays import Floats, blockwise, ratio, running_total, sums
 from wattline.core.recording import NodeRecording
 from wattline.core.schema import CPU_TIMES, METER_NAME, SWITCHES, USAGE
 
@@ -42,14 +42,22 @@ class Load:
         self._leave_out_meters(tasks)
         _, start, end, cpu_s = self.slices
         self.program = Cumulative(start, end, cpu_s * self.unstolen(start, end))
-        self._others = self._smoothed(busy - self.program.at(self.times))
+        program_s = self.program.at(self.times)
+        self._others = self._smoothed(busy - program_s)
+        # The CPUs that each kept busy, in each interval between `times`.
+        self.program_cpus = np.diff(program_s) / np.diff(self.times)
+        self.others_cpus = self._others / np.diff(self.times)
 
     def unstolen(self, start: Floats, end: Floats) -> Floats:
         """The part of the program's time on a CPU, from each start to its end, that it ran for."""
-        if self._stolen is None:
+        if (stolen := self._stolen) is None:
             return np.ones(len(start))
-        lost = np.interp(end, self.times, self._stolen) - np.interp(start, self.times, self._stolen)
-        return 1 - np.clip(ratio(lost, end - start), 0, 1)
+
+        def part(start: Floats, end: Floats) -> Floats:
+            lost = np.interp(end, self.times, stolen) - np.interp(start, self.times, stolen)
+            return 1 - np.clip(ratio(lost, end - start), 0, 1)
+
+        return blockwise(part, start, end)
 
     def others(self, edges: Floats, background_cpus: float = 0.0) -> Floats:
         """CPU-seconds of other processes in each interval, beyond the usual background."""
@@ -66,33 +74,25 @@ class Load:
             others *= ratio(wanted, sums(window, others))[window]
         return np.minimum(others, free)
 
-    @property
-    def others_cpus(self) -> Floats:
-        """In each interval between `times`, as is the next."""
-        return self._others / np.diff(self.times)
-
-    @property
-    def program_cpus(self) -> Floats:
-        return self.program.between(self.times) / np.diff(self.times)
-
     def _stolen_share(self, machine_s: Floats, reported_s: float) -> Floats | None:
         """Switch records include time that a hypervisor stole; the kernel's total does not. The
         difference comes off when the machine lost time. Returns that share's integral over time."""
         excess_s = self.slices.cpu_s.sum() - reported_s - _TICK_S
         if min(excess_s, machine_s.sum()) <= _TICK_S:
             return None
-        seen_s = Cumulative(*self.slices[1:]).between(self.times)
+        seen_s = spread(*self.slices[1:], self.times)
         stolen_s = np.clip(machine_s, 0, seen_s)
         stolen_s *= min(excess_s / max(stolen_s.sum(), 1e-9), 1.0)
         return running_total(ratio(stolen_s, seen_s) * np.diff(self.times))
 
     def _leave_out_meters(self, tasks: Tasks) -> None:
         """A `measure()` inside the program starts a recorder, whose work counts as others'."""
-        for index, process in enumerate(tasks.processes):
-            if process.name == METER_NAME:
-                members = tasks.family(index)
-                ours = np.array([members[thread.process] for thread in tasks.threads])
-                self.slices = self.slices.where(~ours[self.slices.thread])
+        meters = [index for index, one in enumerate(tasks.processes) if one.name == METER_NAME]
+        if meters:
+            is_ours = np.zeros(len(tasks.processes), bool)
+            for meter in meters:
+                is_ours[tasks.family(meter)] = True
+            self.slices = self.slices.where(~is_ours[tasks.process_of(self.slices.thread)])
 
     def _busy_s(self, busy: Floats, idle: Floats) -> Floats:
         """The kernel times idleness exactly but only samples busy time, so prefer the former."""
@@ -129,7 +129,7 @@ class Load:
             # The kernel also charges for each switch itself, which no record shows.
             self.slices = self.slices._replace(cpu_s=self.slices.cpu_s * reported[-1] / seen_s)
             return
-        seen = Cumulative(*self.slices[1:]).at(self.times)
+        seen = running_total(spread(*self.slices[1:], self.times))
         unseen = np.maximum(np.minimum.accumulate((reported - seen)[::-1])[::-1], 0)
         # A child is reported when it is reaped, but it ran when the machine had room for it.
         room = np.maximum.accumulate(busy - seen)

@@ -9,22 +9,36 @@ from wattline.analysis.watts import Weights
 from wattline.core.arrays import sums
 from wattline.core.caveat import Caveat, listed
 from wattline.core.recording import NodeRecording
-from wattline.core.results import Costs, DomainResult, RegionCosts
-from wattline.core.schema import SAMPLES, USAGE
+from wattline.core.results import Costs, DomainResult, NodeProfile, RegionCosts
+from wattline.core.schema import USAGE
 from wattline.core.units import duration
 
 _LEAST_REGION_S = 0.02
-_MOST_UNSAMPLED = 0.25
+_MOST_UNSAMPLED, _MOST_UNSEEN = 0.25, 0.05
 _BUSY_CPUS, _LEAST_BUSY_S = 0.5, 0.2
 
 
-def unsampled_caveats(node: NodeRecording, costs: Costs) -> Iterator[Caveat]:
+def unsampled_caveats(costs: Costs) -> Iterator[Caveat]:
     unsampled_s, cpu_s = costs.cpu_s[costs.stack == UNSAMPLED_STACK].sum(), costs.cpu_s.sum()
-    if len(node.table(SAMPLES)) and unsampled_s > max(_MOST_UNSAMPLED * cpu_s, _LEAST_BUSY_S):
+    if unsampled_s > max(_MOST_UNSAMPLED * cpu_s, _LEAST_BUSY_S):
         yield Caveat(
             "unsampled",
             f"{unsampled_s / cpu_s:.0%} of CPU time has no stack, as when each thread or process "
             "runs for less than the time between two samples.",
+        )
+
+
+def gap_caveats(node: NodeProfile) -> Iterator[Caveat]:
+    if not len(node.gaps):
+        return
+    spans, count = node.regions, len(node.regions.names)
+    unseen_s = sums(spans.region, spans.duration_s * node.unseen(spans.start, spans.end), count)
+    cut = np.flatnonzero(unseen_s > _MOST_UNSEEN * sums(spans.region, spans.duration_s, count))
+    if len(cut):
+        yield Caveat(
+            "region_gap",
+            "A sensor missed some or all of these regions, whose energy is only that of the time "
+            f"it saw: {listed([spans.names[one] for one in cut])}.",
         )
 
 

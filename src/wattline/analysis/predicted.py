@@ -214,13 +214,15 @@ def _whole(count: float) -> float:
 
 def _checked_row(row: Mapping[str, Any]) -> Row:
     """With the types that views expect, since a file may come from anyone."""
-    figures = {key: None if row[key] is None else float(row[key]) for key in _FIGURES}
-    if any(figure and figure < 0 for figure in figures.values()):
-        raise ValueError("a row's energy or time is negative")
+    checked = dict(row, name=str(row["name"]))
+    for key in _FIGURES:
+        checked[key] = None if row[key] is None else float(row[key])
+    for key in ("file", "function"):
+        if row.get(key) is not None:
+            checked[key] = str(row[key])
     if not 0 <= row.get("depth", 0) <= MAX_DEPTH:
         raise ValueError(f"a row is over {MAX_DEPTH} levels deep")
-    texts = {key: str(row[key]) for key in ("file", "function") if row.get(key) is not None}
-    return dict(row) | {"name": str(row["name"])} | texts | figures
+    return checked
 
 
 def _most_first(row: Row) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from wattline.analysis.load import Load
 from wattline.analysis.rates import frequency_hz, program_rates, with_cpu_time
 from wattline.analysis.segments import Segments
 from wattline.analysis.sharing import mean_over
-from wattline.analysis.slices import Cumulative
+from wattline.analysis.slices import spread
 from wattline.analysis.tasks import Tasks
 from wattline.analysis.watts import Weights
 from wattline.core.arrays import Floats, distinct, ratio, sums
@@ -182,7 +182,7 @@ class Pricing:
         measured, others_s = sums(window, joules), self._load.others(edges)
 
         def error(cpu_s: Floats, others_weight: float) -> float:
-            own = Cumulative(segments.start, segments.end, cpu_s).between(edges)
+            own = spread(segments.start, segments.end, cpu_s, edges)
             claims = sums(window, own + others_weight * others_s)
             return float(abs(measured - claims * measured.sum() / claims.sum()).sum())
 

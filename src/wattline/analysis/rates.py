@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from wattline.analysis.counters import Pieces
-from wattline.analysis.slices import Cumulative
+from wattline.analysis.slices import spread
 from wattline.core.arrays import Floats, ratio
 from wattline.core.counters import CLOCK_CYCLES
 from wattline.core.recording import NodeRecording
@@ -25,7 +25,7 @@ def with_cpu_time(
 
 def program_rates(pieces: Pieces, counts: Mapping[str, Floats], edges: Floats) -> dict[str, Floats]:
     return {
-        name: Cumulative(pieces.start, pieces.end, amounts).between(edges) / np.diff(edges)
+        name: spread(pieces.start, pieces.end, amounts, edges) / np.diff(edges)
         for name, amounts in counts.items()
     }
 

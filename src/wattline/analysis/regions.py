@@ -1,6 +1,6 @@
 """What each marked region cost: its own thread's work, and a share of idle."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -8,7 +8,15 @@ from wattline.analysis.marks import spans_of
 from wattline.analysis.slices import Cumulative
 from wattline.analysis.stacks import GPU_STACK
 from wattline.analysis.tasks import Tasks
-from wattline.core.arrays import Flags, Floats, Ints, distinct, latest_before, ratio, running_total
+from wattline.core.arrays import (
+    Floats,
+    Ints,
+    distinct,
+    grouped,
+    latest_before,
+    ratio,
+    running_total,
+)
 from wattline.core.caveat import Caveat, listed
 from wattline.core.recording import NodeRecording
 from wattline.core.results import Costs, RegionCosts
@@ -42,6 +50,7 @@ class Spans:
         self.end = np.maximum(self.end, self.start)
         # Less than 1 where many short calls were folded into one span.
         self.density = np.minimum(ratio(rows["open_ns"] / NS_PER_S, end - start), 1.0)
+        self._open_s = self.density * (self.end - self.start)
         self.is_open = rows["kind"] & OPEN > 0
         self.is_working = rows["kind"] & WORKING > 0
         self.is_family = rows["kind"] & FAMILY > 0
@@ -57,81 +66,85 @@ class Spans:
 
     def costs(self, costs: Costs, edges: Floats, idle_j: Floats) -> RegionCosts:
         """`idle_j` is the job's idle energy between `edges`."""
-        open_s = self.density * (self.end - self.start)
-        cpu_s = active_j = shared_idle_j = np.zeros(len(self.thread))
-        if len(self.thread):
-            cpu_s, active_j = self._work(costs, open_s)
-            idle = Cumulative(edges[:-1], edges[1:], idle_j)
-            shared_idle_j = self._split_among_open(idle, self.is_open)
+        cpu_s, active_j = self._parts(costs, [costs.cpu_s, costs.joules])
+        opened, shared_idle_j = np.flatnonzero(self.is_open), np.zeros(len(self.thread))
+        if len(opened):
+            idle = running_total(idle_j)
+            shared_idle_j[opened] = self._split(lambda at: np.interp(at, edges, idle), opened)
         place = (self.region, self.thread, self.start, self.end)
-        amounts = (self.calls, open_s * self.is_open, cpu_s, active_j, shared_idle_j)
+        amounts = (self.calls, self._open_s * self.is_open, cpu_s, active_j, shared_idle_j)
         return RegionCosts(self.names, *place, *amounts)
 
     def during(self, costs: Costs, amounts: Mapping[str, Floats]) -> dict[str, Floats]:
         """Each span's part of further amounts of the costs, shared as their energy is."""
-        if not len(self.thread):
-            return {name: np.zeros(0) for name in amounts}
-        open_s = self.density * (self.end - self.start)
-        return {
-            name: self._work(costs._replace(joules=amount), open_s)[1]
-            for name, amount in amounts.items()
-        }
+        return dict(zip(amounts, self._parts(costs, list(amounts.values())), strict=True))
 
-    def _work(self, costs: Costs, open_s: Floats) -> tuple[Floats, Floats]:
-        """Each span's CPU time and active energy."""
-        process_of = np.array([thread.process for thread in self._tasks.threads], np.int64)
-        owner, span_owner = process_of[costs.thread], process_of[self.thread]
-        on_gpu = costs.stack == GPU_STACK
-        on_cpu = Costs._make(column[~on_gpu] for column in costs)
-        cpu_s = self._own(on_cpu, on_cpu.cpu_s)
-        # Folded calls are too short to have slept in, so they are all CPU time, if there is any.
-        part = np.where(self.density < 0.999, np.minimum(ratio(open_s, cpu_s), 1.0), 1.0)
-        cpu_s *= part * self.is_working
-        active_j = self._own(on_cpu, on_cpu.joules) * part * self.is_working
+    def _parts(self, costs: Costs, amounts: list[Floats]) -> Floats:
+        """For each amount, a row of each span's part. Costs on a GPU must follow all others."""
+        parts = np.zeros((len(amounts), len(self.thread)))
+        if not parts.size:
+            return parts
+        on_gpu = np.flatnonzero(costs.stack == GPU_STACK)
+        if on_cpu := len(costs.stack) - len(on_gpu):
+            own = self._own(Costs._make(column[:on_cpu] for column in costs))
+            # Folded calls are too short to have slept in, so they are all CPU time, if any.
+            folded = np.minimum(ratio(self._open_s, own(costs.cpu_s)), 1.0)
+            share = np.where(self.density < 0.999, folded, 1.0) * self.is_working
+            for part, amount in zip(parts, amounts, strict=True):
+                part += own(amount) * share
 
-        def cumulative(amount: Floats, chosen: Flags) -> Cumulative:
-            return Cumulative(costs.start[chosen], costs.end[chosen], amount[chosen])
+        def totals(chosen: Ints) -> list[Cumulative]:
+            start, end = costs.start[chosen], costs.end[chosen]
+            return [Cumulative(start, end, amount[chosen]) for amount in amounts]
 
-        for process in distinct(owner[on_gpu]):
-            energy = cumulative(costs.joules, on_gpu & (owner == process))
-            active_j += self._split_among_open(energy, span_owner == process)
-        for process in distinct(span_owner[self.is_family]):
-            spans = self.is_family & (span_owner == process)
-            members = self._tasks.family(int(process))[owner]
-            part = (self.density * self.is_working)[spans]
-            for column, amount in ((cpu_s, costs.cpu_s), (active_j, costs.joules)):
-                total = cumulative(amount, members)
-                column[spans] = (total.at(self.end[spans]) - total.at(self.start[spans])) * part
-        return cpu_s, active_j
+        process_of = self._tasks.process_of
+        if len(on_gpu):
+            opened = np.flatnonzero(self.is_open)
+            spans_of = grouped(process_of(self.thread[opened]))
+            costs_of = grouped(process_of(costs.thread[on_gpu]))
+            for process in spans_of.keys() & costs_of.keys():
+                spans = opened[spans_of[process]]
+                for part, total in zip(parts, totals(on_gpu[costs_of[process]]), strict=True):
+                    part[spans] += self._split(total.at, spans)
+        if len(whole := np.flatnonzero(self.is_family)):
+            costs_of, none = grouped(process_of(costs.thread)), np.zeros(0, np.int64)
+            for process, mine in grouped(process_of(self.thread[whole])).items():
+                spans = whole[mine]
+                members = [costs_of.get(one, none) for one in self._tasks.family(process)]
+                start, end = self.start[spans], self.end[spans]
+                share = self.density[spans] * self.is_working[spans]
+                for part, total in zip(parts, totals(np.concatenate(members)), strict=True):
+                    part[spans] = (total.at(end) - total.at(start)) * share
+        return parts
 
-    def _own(self, costs: Costs, amount: Floats) -> Floats:
-        """How much of `amount` each span's thread ran up during it."""
-        if not len(amount):
-            return np.zeros(len(self.thread))
-        before = running_total(amount)
+    def _own(self, costs: Costs) -> Callable[[Floats], Floats]:
+        """Gives, for an amount of the costs, how much each span's thread ran up during it."""
         first = np.searchsorted(costs.thread, self.thread)
 
-        def until(time: Floats) -> Floats:
+        def place(time: Floats) -> tuple[Ints, Floats]:
+            """A cost, and how far into it."""
             index = latest_before(costs.thread, costs.start, self.thread, time)
             share = ratio(time - costs.start[index], costs.end[index] - costs.start[index])
-            partial = before[:-1][index] + amount[index] * np.clip(share, 0, 1)
-            return np.where(index >= 0, partial, before[first])
+            return np.where(index >= 0, index, first), np.clip(share, 0, 1) * (index >= 0)
 
-        return np.maximum(until(self.end) - until(self.start), 0)
+        places = place(self.start), place(self.end)
 
-    def _split_among_open(self, energy: Cumulative, chosen: Flags) -> Floats:
-        """Threads with an open region split `energy` equally, however many each has open."""
-        chosen = chosen & self.is_open
-        if not chosen.any():
-            return np.zeros(len(chosen))
-        thread = np.tile(self.thread[chosen], 2)
-        time = np.concatenate((self.start[chosen], self.end[chosen]))
-        change = np.concatenate((self.density[chosen], -self.density[chosen]))
-        order = np.lexsort((time, thread))
-        change = np.diff(np.clip(np.cumsum(change[order]), 0, 1), prepend=0.0)
+        def during(amount: Floats) -> Floats:
+            before = running_total(amount)
+            began, ended = (before[at] + amount.take(at, mode="clip") * into for at, into in places)
+            return np.maximum(ended - began, 0)
+
+        return during
+
+    def _split(self, total_at: Callable[[Floats], Floats], spans: Ints) -> Floats:
+        """Threads with an open region split a running total equally, however many each has open."""
+        start, end, density = self.start[spans], self.end[spans], self.density[spans]
+        time = np.concatenate((start, end))
+        order = np.lexsort((time, np.tile(self.thread[spans], 2)))
+        change = np.concatenate((density, -density))[order]
+        change = np.diff(np.clip(np.cumsum(change), 0, 1), prepend=0.0)
         time = time[order]
         order = np.argsort(time, kind="stable")
         time, threads_open = time[order], np.cumsum(change[order])
-        each = running_total(energy.between(time) / np.maximum(threads_open[:-1], 1))
-        during = np.interp(self.end, time, each) - np.interp(self.start, time, each)
-        return np.where(chosen, during * self.density, 0.0)
+        each = running_total(np.diff(total_at(time)) / np.maximum(threads_open[:-1], 1))
+        return (np.interp(end, time, each) - np.interp(start, time, each)) * density

@@ -6,13 +6,15 @@ figure for all does.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from wattline.analysis.energy import overlaps
 from wattline.analysis.segments import Segments
 from wattline.analysis.slices import Cumulative
-from wattline.core.arrays import Flags, Floats, Ints, distinct, quantile, sums
+from wattline.core.arrays import Flags, Floats, Ints, blockwise, distinct, quantile, sums
 
 _MOST_KINDS = 40
 _LEAST_SHARE = 0.003  # of the program's CPU time, for a kind to get a figure of its own
@@ -66,10 +68,13 @@ def fit_weights(
     kinds = kinds[cpu_s[kinds] > _LEAST_SHARE * cpu_s.sum()]
     column_of = np.full(len(cpu_s), len(kinds))  # the minor kinds share the last
     column_of[kinds] = np.arange(len(kinds))
-    column = column_of[kind]
+    rows, lags = _thinned(rows, _FIT_INTERVALS), _LAG_STEPS * usual_s
+    read = np.column_stack((edges[rows] - lags[-1], edges[rows + 1]))
+    near = np.flatnonzero(blockwise(partial(overlaps, spans=read), segments.start, segments.end))
+    column = column_of[kind[near]]
     curves = [
         Cumulative(segments.start[chosen], segments.end[chosen], segments.cpu_s[chosen])
-        for chosen in (column == index for index in range(len(kinds) + 1))
+        for chosen in (near[column == index] for index in range(len(kinds) + 1))
     ]
 
     def design(rows: Ints, lags: Floats, others_s: Floats) -> Floats:
@@ -84,10 +89,9 @@ def fit_weights(
         return x
 
     watts = joules / usual_s
-    rows, others_s = _thinned(rows, _FIT_INTERVALS), others(edges)
+    others_s = others(edges)
     rows = rows[~_glitches(design(rows, np.zeros(1), others_s)[0], watts[rows])]
     few = _thinned(rows, min(_LAG_INTERVALS, _LAG_INTERVALS_PER_KIND * len(curves)))
-    lags = _LAG_STEPS * usual_s
     lag_s = float(lags[_earliest_good(_fit_errors(design(few, lags, others_s), watts[few]))])
 
     others_s = others(edges - lag_s) if lag_s else others_s
@@ -102,13 +106,13 @@ def fit_weights(
     if not by_kind.clearly_beats(baseline):
         return plain._replace(lag_s=lag_s)
     relative, own_evidence = by_kind.relative, by_kind.own_evidence
-    weight = relative[column]
-    mean = np.average(weight, weights=segments.cpu_s)
-    if np.average(abs(weight - mean), weights=segments.cpu_s) < _LEAST_DIFFERENCE * mean:
+    weight = relative[column_of]
+    mean = np.average(weight, weights=cpu_s)
+    if np.average(abs(weight - mean), weights=cpu_s) < _LEAST_DIFFERENCE * mean:
         return Weights(np.full(len(kind), mean), float(relative[-1]), lag_s)
     major = cpu_s[kinds] > 0.1 * cpu_s.sum()
     inseparable = tuple(kinds[major & (own_evidence[: len(kinds)] < 0.7)].tolist())
-    return Weights(weight, float(relative[-1]), lag_s, True, inseparable)
+    return Weights(weight[kind], float(relative[-1]), lag_s, True, inseparable)
 
 
 def _thinned(rows: Ints, most: int) -> Ints:

@@ -35,15 +35,13 @@ Reader = Callable[[int, int], bytes]  # takes a size and an offset
 
 
 class StoredChunk(NamedTuple):
-    """A chunk whose tables are still in its file."""
+    """A chunk whose tables can be read from its file, and so need not be kept."""
 
     node: int
     facts: Mapping[str, Any]
     lists: Mapping[str, list[Any]]
     place: "Place"
-
-    def whole(self) -> Chunk:
-        return self.place.chunk()
+    tables: Mapping[str, bytes | bytearray | memoryview] | None = None  # if inflated already
 
 
 class _Room:
@@ -116,7 +114,7 @@ class ChunkWriter:
         if node == chunk.node:
             self._add(chunk.place.packed())
         else:
-            self.append(chunk.whole()._replace(node=node))
+            self.append(chunk.place.chunk()._replace(node=node))
 
     def _add(self, packed: bytes) -> None:
         self._write(self._length, _LENGTH.pack(len(packed)) + packed)

@@ -3,6 +3,9 @@
 import math
 import os
 import stat
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
 
 from wattline.core.errors import WattlineError
 
@@ -31,15 +34,12 @@ def read_at_most(path: str | os.PathLike[str], most_mib: int) -> bytes:
     raise WattlineError(f"{name} is larger than {most_mib} MiB, which is the limit for such a file")
 
 
-def check_figures(value: object, key: str = "a figure") -> None:
+def check_figures(value: dict[str, Any] | Sequence[Any], key: str = "a figure") -> None:
     """Raises ValueError unless every number within is finite, and no energy or time negative."""
-    if isinstance(value, dict):
-        for name, one in value.items():
-            check_figures(one, str(name))
-    elif isinstance(value, list | tuple):
-        for one in value:
-            check_figures(one, key)
-    elif isinstance(value, int | float) and (
-        not math.isfinite(value) or (value < -_ROUNDING and key.endswith(_AMOUNTS))
-    ):
-        raise ValueError(f"{key[:40]} is {value}")
+    named = value.items() if isinstance(value, dict) else zip(repeat(key), value)
+    for name, one in named:
+        if isinstance(one, (int, float)):
+            if not math.isfinite(one) or (one < -_ROUNDING and str(name).endswith(_AMOUNTS)):
+                raise ValueError(f"{str(name)[:40]} is {one}")
+        elif isinstance(one, (dict, list, tuple)):
+            check_figures(one, name)

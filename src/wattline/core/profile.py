@@ -89,10 +89,13 @@ class Profile:
             faults = {key: self._state[key] for key in FAULTS}
             return job_summary(self.nodes) | faults | {"assembled": self.assembled}
 
+    def detailed_node(self, index: int) -> NodeProfile:
+        """With every reading. One of a large job is worked out again."""
+        node = self.nodes[index]
+        return self.in_detail(index) if self.in_detail and node.is_thinned else node
+
     def detailed_nodes(self) -> Iterator[NodeProfile]:
-        """With every reading. Those of a large job are worked out again, one at a time."""
-        for index, node in enumerate(self.nodes):
-            yield self.in_detail(index) if self.in_detail and node.is_thinned else node
+        return map(self.detailed_node, range(len(self.nodes)))
 
     def rows(self, by: str = "process") -> list[Row]:
         return self._rows(slice(None), by)

@@ -4,7 +4,7 @@ import os
 import sys
 import weakref
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, BinaryIO
@@ -42,49 +42,55 @@ def row_type(table: Table) -> np.dtype[np.void]:
     return np.dtype([(name, "<" + code) for name, code in table.columns])
 
 
-def _add_rows(tables: defaultdict[str, bytearray], more: Mapping[str, Any]) -> None:
-    for name, rows in more.items():
-        tables[name] += rows
-
-
 class NodeRecording:
     """What one machine saw. Indices in its tables refer to its own lists."""
 
     def __init__(self) -> None:
         self.facts: dict[str, Any] = {}
         self.lists: defaultdict[str, list[Any]] = defaultdict(list)
-        self._stored: list[Place] = []
-        self._held: defaultdict[str, bytearray] | None = None
+        self._tables: defaultdict[str, bytearray] = defaultdict(bytearray)
+        self._places: list[Place] | None = []  # None once it has rows that are in no file
+        self._released: set[str] = set()
 
     def extend(self, chunk: Chunk | StoredChunk) -> None:
         self.facts.update(chunk.facts)
         for name, items in chunk.lists.items():
             self.lists[name].extend(items)
-        if isinstance(chunk, StoredChunk) and self._held is None:
-            self._stored.append(chunk.place)
-        elif added := (chunk.whole() if isinstance(chunk, StoredChunk) else chunk).tables:
-            _add_rows(self._tables, added)
-            self._stored = []
+        if isinstance(chunk, StoredChunk) and self._places is not None:
+            self._places.append(chunk.place)
+            if chunk.tables is None or self._released:
+                self.release()
+                return
+        tables = chunk.place.chunk().tables if chunk.tables is None else chunk.tables  # type: ignore[union-attr]
+        if tables and not isinstance(chunk, StoredChunk):
+            self._restore()
+            self._places = None
+        for name, rows in tables.items():
+            self._tables[name] += rows
 
-    def release(self) -> None:
-        """Frees tables that can be read again: those of a large job do not fit in memory."""
-        if self._stored:
-            self._held = None
+    def release(self, *tables: Table) -> None:
+        """Frees these tables, or else all, if the file still has them: they may be very large."""
+        if self._places:
+            names = {table.name for table in tables} or {*TABLES, *self._tables}
+            self._released |= names
+            for name in names & self._tables.keys():
+                del self._tables[name]
 
-    @property
-    def _tables(self) -> defaultdict[str, bytearray]:
-        if self._held is None:
-            tables: defaultdict[str, bytearray] = defaultdict(bytearray)
-            for place in self._stored:
-                _add_rows(tables, place.chunk().tables)
-            self._held = tables
-        return self._held
+    def _restore(self) -> None:
+        if self._released:
+            found: defaultdict[str, bytearray] = defaultdict(bytearray)
+            for place in self._places or ():
+                for name, rows in place.chunk().tables.items():
+                    if name not in self._tables:
+                        found[name] += rows
+            self._tables, self._released = found | self._tables, set()
 
     def chunks(self, node: int) -> Iterator[Chunk]:
         yield Chunk(node, self.facts, {}, {})
         for name, items in self.lists.items():
             for start in range(0, len(items), _SAVED_CHUNK_ROWS):
                 yield Chunk(node, {}, {name: items[start : start + _SAVED_CHUNK_ROWS]}, {})
+        self._restore()
         for name, rows in self._tables.items():  # which may be of a later release
             step = _SAVED_CHUNK_ROWS * (TABLES[name].row.size if name in TABLES else 1)
             for start in range(0, len(rows), step):
@@ -92,6 +98,8 @@ class NodeRecording:
         self.release()
 
     def table(self, table: Table) -> Rows:
+        if table.name in self._released:
+            self._restore()
         return np.frombuffer(self._tables[table.name], row_type(table))
 
     def seconds(self, nanoseconds: Any) -> Floats:
@@ -199,10 +207,13 @@ def _whole(file: BinaryIO) -> bytes:
     return start + file.read() if start == MAGIC else start
 
 
-def _first_node_whole(found: Iterator[Place]) -> Iterator[Chunk | StoredChunk]:
+def _first_node_whole(found: Iterator[Place]) -> Iterator[StoredChunk]:
     """Once a second node shows that this is a job, tables are left in the file."""
     nodes: set[int] = set()
     for place in found:
-        chunk = place.chunk() if len(nodes) < 2 else place.stored()
-        nodes.add(chunk.node)
-        yield chunk
+        if len(nodes) < 2:
+            node, facts, lists, tables = place.chunk()
+            nodes.add(node)
+            yield StoredChunk(node, facts, lists, place, tables)
+        else:
+            yield place.stored()

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from wattline.core.arrays import Floats, Ints
+import numpy as np
+
+from wattline.core.arrays import Floats, Ints, part_within
 from wattline.core.calltree import CallTree
 from wattline.core.caveat import Caveat
 from wattline.core.domain import ORIGINS_STRONGEST_FIRST, Origin
@@ -151,6 +153,7 @@ class NodeProfile(NamedTuple):
     lag_s: float
     caveats: list[Caveat]
     mpi: MpiCalls | None = None
+    gaps: Floats = np.empty((0, 2))  # start and end of each time that a counted sensor missed
     placing: Placing = Placing()
     is_network: bool = False  # it stands for the switches between a job's nodes
     is_thinned: bool = False  # coarsened over time, to fit a large job in memory
@@ -158,6 +161,10 @@ class NodeProfile(NamedTuple):
     @property
     def end_s(self) -> float:
         return self.placing.offset_s + self.duration_s
+
+    def unseen(self, start: Floats, end: Floats) -> Floats:
+        """The part of the time from each start to its end that lies in gaps."""
+        return part_within(start, end, self.gaps)
 
     @property
     def counted(self) -> list[DomainResult]:

@@ -1,11 +1,13 @@
 """A profile's tables: one list of plain dictionaries for each way of grouping."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import compress
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from wattline.core.arrays import Floats, Ints, sums
+from wattline.core.arrays import Floats, Ints, numbered, sums
 from wattline.core.components import components
 from wattline.core.counters import ratios
 from wattline.core.domain import ORIGINS_STRONGEST_FIRST
@@ -16,43 +18,73 @@ from wattline.core.mpi import COMPUTATION
 from wattline.core.results import UNTOLD, NodeProfile, Split, add_splits, weakest_origin
 
 Row = dict[str, Any]
-_Keyed = Iterator[tuple[Hashable, Row]]
+_Keyed = Iterable[tuple[Hashable, Row]]
+_Columns = dict[str, list[Any]]
 
+# Where there are gaps, rows carry these for a while: their seconds in gaps, less those outside.
+_LOST, _LOST_INCLUSIVE = "lost_s", "lost_inclusive_s"
 _ADDITIVE = {
     *Split._fields,
     *("energy_j", "self_j", "inclusive_j", "cpu_s", "duration_s", "calls"),
-    *("mpi_j", "mpi_s", "told_s"),
+    *("mpi_j", "mpi_s", "told_s", _LOST, _LOST_INCLUSIVE),
 }
 _LEAST_TOLD = 0.8  # of a row's CPU time, for its time in MPI to be known
+_ROUNDING = 1e-12  # of the total
 
 
 def rows(nodes: Sequence[NodeProfile], by: str) -> list[Row]:
     """Rows of every node, with those that share a key added up. Most energy first."""
     if by not in KINDS:
         raise WattlineError(f"cannot group by {by!r}: choose from {', '.join(KINDS)}")
-    merged: dict[Hashable, Row] = {}
-    for index, node in enumerate(nodes):
-        for key, row in _BUILDERS[by](node):
-            earlier = merged.setdefault((index, key) if by in _PER_NODE else key, row)
-            if earlier is not row:
-                _add(earlier, row)
-    if by == "mpi" and not any(node.mpi for node in nodes):
+    has_mpi = any(node.mpi for node in nodes)
+    if by == "mpi" and not has_mpi:
         return []
-    has_mpi = by in ("node", "rank") or any(node.mpi for node in nodes)
-    for row in merged.values():
-        if "counters" in row:
-            row |= ratios(row["counters"])
-        if "told_s" in row:
-            mpi = _mpi_and_computation(row)
-            row |= mpi if has_mpi else {}
+    found = _merged(nodes, by)
+    if by in ("node", "rank") or (has_mpi and by in ("process", "thread", "region")):
+        for row in found:
+            row |= _ratios(row) | _mpi_and_computation(row)
+    elif any(node.counters for node in nodes):
+        for row in found:
+            row |= _ratios(row)
     if by == "region":
-        _add_imbalance(list(merged.values()), nodes)
-    if by in ("domain", "node"):
-        return list(merged.values())
-    return sorted(
-        merged.values(),
-        key=lambda row: (-row.get("energy_j", row.get("self_j", 0)), -row.get("inclusive_j", 0)),
-    )
+        _add_imbalance(found, nodes)
+    if by not in ("domain", "node"):
+        energy = "self_j" if by in ("mpi", "function", "line") else "energy_j"
+        found.sort(key=lambda row: (-row[energy], -row.get("inclusive_j", 0)))
+    if any(len(node.gaps) for node in nodes):
+        least_j = _ROUNDING * sum(node.split.total_j or 0.0 for node in nodes)
+        for row in found:
+            row |= _unknown_if_unseen(row, least_j)
+    return found
+
+
+def _merged(nodes: Sequence[NodeProfile], by: str) -> list[Row]:
+    keyed = (pair for node in nodes for pair in _BUILDERS[by](node))
+    if by in _PER_NODE:
+        return [row for _, row in keyed]
+    merged: dict[Hashable, Row] = {}
+    for key, row in keyed:
+        if (earlier := merged.setdefault(key, row)) is not row:
+            _add(earlier, row)
+    return list(merged.values())
+
+
+def _ratios(row: Row) -> Row:
+    return ratios(row["counters"]) if "counters" in row else {}
+
+
+def _unknown_if_unseen(row: Row, least_j: float) -> Row:
+    """What ran in a gap was given no energy, but did use some. Takes the times out of the row."""
+    unknown = []
+    if row.pop(_LOST, 0) > 0 and row.get("self_j", row.get("energy_j")) <= least_j:
+        unknown += [key for key in row if key.endswith("_j") and key != "inclusive_j"]
+    if row.pop(_LOST_INCLUSIVE, 0) > 0 and row["inclusive_j"] <= least_j:
+        unknown += ["self_j", "inclusive_j"]
+    return dict.fromkeys(unknown)
+
+
+def _lost(node: NodeProfile, start: Floats, end: Floats, seconds: Floats) -> dict[str, Floats]:
+    return {_LOST: seconds * (2 * node.unseen(start, end) - 1)} if len(node.gaps) else {}
 
 
 def imbalance_pct(amounts: Sequence[float]) -> float | None:
@@ -72,7 +104,7 @@ def added_counters(nodes: Sequence[NodeProfile]) -> dict[str, float]:
 
 def _add(earlier: Row, row: Row) -> None:
     for column in row.keys() & _ADDITIVE:
-        both = earlier[column], row[column]
+        both = earlier.get(column, 0.0), row[column]
         earlier[column] = None if None in both else sum(both)
     for name, count in row.get("counters", {}).items():
         counters = earlier.setdefault("counters", {})
@@ -85,7 +117,7 @@ def _add(earlier: Row, row: Row) -> None:
 
 def _mpi_and_computation(row: Row) -> Row:
     """Takes the raw amounts out of the row."""
-    mpi_j, mpi_s, told_s = (row.pop(key) for key in ("mpi_j", "mpi_s", "told_s"))
+    mpi_j, mpi_s, told_s = (row.pop(key, 0.0) for key in ("mpi_j", "mpi_s", "told_s"))
     if told_s <= _LEAST_TOLD * row["cpu_s"]:
         return dict.fromkeys(("mpi_j", "mpi_s", "compute_j", "compute_s"))
     return {
@@ -138,92 +170,91 @@ def _components(node: NodeProfile) -> _Keyed:
 
 
 def _node(node: NodeProfile) -> _Keyed:
-    (work,) = _task_totals(node, np.zeros(len(node.threads), np.int64), 1)
+    (work,) = _zipped(_task_totals(node, np.zeros(len(node.threads), np.int64), 1))
     ranks = {process.rank for process in node.processes} - {None}
-    yield (
-        node.name,
-        {
-            "name": node.name,
-            **node.split.fields(),
-            "duration_s": node.duration_s,
-            "start_s": node.placing.offset_s,
-            "clock_uncertainty_s": node.placing.uncertainty_s,
-            "origin": node.origin,
-            "ranks": len(ranks) or None,
-            **{key: work[key] for key in work if key not in ("node", "energy_j", *Split._fields)},
-        },
-    )
+    row = {
+        "name": node.name,
+        **node.split.fields(),
+        "duration_s": node.duration_s,
+        "start_s": node.placing.offset_s,
+        "clock_uncertainty_s": node.placing.uncertainty_s,
+        "origin": node.origin,
+        "ranks": len(ranks) or None,
+    }
+    yield node.name, row | {key: work[key] for key in work if key not in (*row, "node", _LOST)}
 
 
-def _counters(counters: Mapping[str, Floats], group: Ints, count: int) -> Iterator[Row]:
-    """For each group, its `counters` column; nothing where no counters were recorded."""
-    for totals in _summed(counters, group, count):
-        yield {"counters": totals} if totals else {}
+def _zipped(columns: _Columns) -> list[Row]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _summed(amounts: Mapping[str, Floats], group: Ints, count: int) -> Iterator[Row]:
-    totals = {name: sums(group, each, count).tolist() for name, each in amounts.items()}
-    for index in range(count):
-        yield {name: each[index] for name, each in totals.items()}
+def _summed(amounts: Mapping[str, Floats], group: Ints, count: int) -> _Columns:
+    return {name: sums(group, each, count).tolist() for name, each in amounts.items()}
 
 
-def _task_totals(node: NodeProfile, group_of_thread: Ints, count: int) -> Iterator[Row]:
-    costs = node.costs
-    group = group_of_thread[costs.thread]
+def _counters(counters: Mapping[str, Floats], group: Ints, count: int) -> _Columns:
+    return {"counters": _zipped(_summed(counters, group, count))} if counters else {}
+
+
+def _task_totals(node: NodeProfile, group_of_thread: Ints, count: int) -> _Columns:
+    costs, threads = node.costs, len(node.threads)
     amounts = {"active_j": costs.joules, "cpu_s": costs.cpu_s}
-    for idle_j, totals, counters in zip(
-        sums(group_of_thread, node.thread_idle_j, count).tolist(),
-        _summed(amounts | (node.mpi.amounts(costs) if node.mpi else {}), group, count),
-        _counters(node.counters, group, count),
-        strict=True,
-    ):
-        energy = {"energy_j": idle_j + totals["active_j"], "idle_j": idle_j}
-        yield {"node": node.name, **energy, **totals, **counters} | _untold(totals)
-
-
-def _untold(totals: Row) -> Row:
-    return {} if "told_s" in totals else dict.fromkeys(("mpi_j", "mpi_s", "told_s"), 0.0)
+    amounts |= node.mpi.amounts(costs) if node.mpi else {}
+    amounts |= _lost(node, costs.start, costs.end, costs.cpu_s)
+    totals = {name: sums(costs.thread, each, threads) for name, each in amounts.items()}
+    if _LOST in totals:  # a thread that never ran is judged by its lifetime
+        born, died = node.thread_lifetimes
+        totals[_LOST] += _lost(node, born, died, (died - born) * (totals["cpu_s"] == 0))[_LOST]
+    idle_j = node.thread_idle_j
+    totals = {"energy_j": idle_j + totals["active_j"], "idle_j": idle_j, **totals}
+    counters = {name: sums(costs.thread, each, threads) for name, each in node.counters.items()}
+    return {
+        "node": [node.name] * count,
+        **_summed(totals, group_of_thread, count),
+        **_counters(counters, group_of_thread, count),
+    }
 
 
 def _threads(node: NodeProfile) -> _Keyed:
-    count = len(node.threads)
-    for index, totals in enumerate(_task_totals(node, np.arange(count), count)):
-        thread = node.threads[index]
-        process = node.processes[thread.process]
-        row = {"name": thread.name, "tid": thread.tid, "pid": process.pid, "process": process.name}
-        yield index, row | totals
+    processes = [node.processes[thread.process] for thread in node.threads]
+    columns: _Columns = {
+        "name": [thread.name for thread in node.threads],
+        "tid": [thread.tid for thread in node.threads],
+        "pid": [process.pid for process in processes],
+        "process": [process.name for process in processes],
+    }
+    totals = _task_totals(node, np.arange(len(processes)), len(processes))
+    return enumerate(_zipped(columns | totals))
 
 
 def _processes(node: NodeProfile) -> _Keyed:
+    fields = ("name", "pid", "parent_pid", "command", "rank")
+    columns = {field: [getattr(process, field) for process in node.processes] for field in fields}
     process_of_thread = np.array([thread.process for thread in node.threads], np.int64)
-    for index, totals in enumerate(_task_totals(node, process_of_thread, len(node.processes))):
-        process = node.processes[index]
-        yield index, {"name": process.name, **process._asdict(), **totals}
+    return enumerate(_zipped(columns | _task_totals(node, process_of_thread, len(node.processes))))
 
 
 def _ranks(node: NodeProfile) -> _Keyed:
-    number: dict[int | None, int] = {}
-    ranks = (node.processes[thread.process].rank for thread in node.threads)
-    group = np.array([number.setdefault(rank, len(number)) for rank in ranks], np.int64)
-    for rank, totals in zip(number, _task_totals(node, group, len(number)), strict=True):
-        name = node.name if node.is_network else "(no rank)" if rank is None else str(rank)
-        yield name, {"name": name, "rank": rank, **totals}
+    ranks, group = numbered(node.processes[thread.process].rank for thread in node.threads)
+    names = [
+        node.name if node.is_network else "(no rank)" if rank is None else str(rank)
+        for rank in ranks
+    ]
+    columns = {"name": names, "rank": ranks, **_task_totals(node, group, len(ranks))}
+    return zip(names, _zipped(columns), strict=True)
 
 
 def _regions(node: NodeProfile) -> _Keyed:
     spans, count = node.regions, len(node.regions.names)
-    columns = ("idle_j", "active_j", "cpu_s", "duration_s", "calls")
-    amounts = {column: getattr(spans, column) for column in columns}
-    for name, entered, totals, counters in zip(
-        spans.names,
-        np.bincount(spans.region, minlength=count),
-        _summed({**amounts, **spans.mpi}, spans.region, count),
-        _counters(spans.counters, spans.region, count),
-        strict=True,
-    ):
-        if entered:
-            row = {"name": name, "energy_j": totals["idle_j"] + totals["active_j"], **totals}
-            yield name, row | {"calls": round(totals["calls"])} | counters | _untold(totals)
+    amounts = {"energy_j": spans.idle_j + spans.active_j}
+    for column in ("idle_j", "active_j", "cpu_s", "duration_s", "calls"):
+        amounts[column] = getattr(spans, column)
+    amounts |= {**spans.mpi, **_lost(node, spans.start, spans.end, spans.duration_s)}
+    columns = {"name": spans.names, **_summed(amounts, spans.region, count)}
+    columns["calls"] = list(map(round, columns["calls"]))
+    found = _zipped(columns | _counters(spans.counters, spans.region, count))
+    for row in compress(found, np.bincount(spans.region, minlength=count)):
+        yield row["name"], row
 
 
 def _mpi_calls(node: NodeProfile) -> _Keyed:
@@ -231,50 +262,57 @@ def _mpi_calls(node: NodeProfile) -> _Keyed:
     names = [UNSAMPLED, COMPUTATION, *(node.mpi.names if node.mpi else ())]
     group = node.mpi.call - UNTOLD if node.mpi else 0 * costs.stack
     amounts = {"self_j": costs.joules, "cpu_s": costs.cpu_s}
-    for name, totals in zip(names, _summed(amounts, group, len(names)), strict=True):
-        if any(totals.values()):
-            yield name, {"name": name, **totals}
+    amounts |= _lost(node, costs.start, costs.end, costs.cpu_s)
+    for row in _zipped({"name": names, **_summed(amounts, group, len(names))}):
+        if row["self_j"] or row["cpu_s"]:
+            yield row["name"], row
 
 
-def _code_rows(
-    node: NodeProfile, key_of: Callable[[Frame], Hashable]
-) -> Iterator[tuple[Hashable, list[Frame], Row]]:
-    tree = node.tree
-    groups: dict[Hashable, list[Frame]] = {}
-    for frame in tree.frames:
-        groups.setdefault(key_of(frame), []).append(frame)
-    number = {key: index for index, key in enumerate(groups)}
-    group_of_frame = np.array([number[key_of(frame)] for frame in tree.frames], np.int64)
-    group = group_of_frame[tree.frame]
-    joules = sums(node.costs.stack, node.costs.joules, len(tree))
-    cpu_s = sums(node.costs.stack, node.costs.cpu_s, len(tree))
-    columns = (
-        sums(group, joules, len(groups)),
-        tree.inclusive(joules, group_of_frame, len(groups)),
-        sums(group, cpu_s, len(groups)),
-        tree.inclusive(cpu_s, group_of_frame, len(groups)),
-    )
-    counters = _counters(
-        node.counters, group[node.costs.stack] if node.counters else group, len(groups)
-    )
-    for key, counted, self_j, inclusive_j, own_s, inclusive_s in zip(
-        groups, counters, *(column.tolist() for column in columns), strict=True
-    ):
-        if inclusive_j or inclusive_s or any(counted.get("counters", {}).values()):
-            frame = groups[key][0]
-            row = {"name": frame.name, "file": frame.file, "line": frame.line}
-            row |= {"self_j": self_j, "inclusive_j": max(inclusive_j, self_j), "cpu_s": own_s}
-            yield key, groups[key], row | {"module": frame.module} | counted
+def _code_rows(node: NodeProfile, told_by: str, more: Callable[[list[Frame]], Row]) -> _Keyed:
+    """`told_by` is the frames' property that tells rows apart; `more` adds to a row."""
+    tree, costs = node.tree, node.costs
+    keys, group_of_frame = numbered(map(attrgetter(told_by), tree.frames))
+    frames: list[list[Frame]] = [[] for _ in keys]
+    for frame, number in zip(tree.frames, group_of_frame.tolist(), strict=True):
+        frames[number].append(frame)
+    group, count = group_of_frame[tree.frame], len(keys)
+
+    def own_and_inclusive(amounts: Floats) -> tuple[Floats, Floats]:
+        by_stack = sums(costs.stack, amounts, len(tree))
+        return sums(group, by_stack, count), tree.inclusive(by_stack, group_of_frame, count)
+
+    self_j, inclusive_j = own_and_inclusive(costs.joules)
+    own_s, inclusive_s = own_and_inclusive(costs.cpu_s)
+    columns: _Columns = {
+        "name": [first.name for first, *_ in frames],
+        "file": [first.file for first, *_ in frames],
+        "line": [first.line for first, *_ in frames],
+        "self_j": self_j.tolist(),
+        "inclusive_j": np.maximum(inclusive_j, self_j).tolist(),
+        "cpu_s": own_s.tolist(),
+        "module": [first.module for first, *_ in frames],
+    }
+    for lost_s in _lost(node, costs.start, costs.end, costs.cpu_s).values():
+        columns[_LOST], columns[_LOST_INCLUSIVE] = (
+            one.tolist() for one in own_and_inclusive(lost_s)
+        )
+    columns |= _counters(node.counters, group[costs.stack], count) if node.counters else {}
+    ran = ((inclusive_j != 0) | (inclusive_s != 0)).tolist()
+    for key, row, has_run, own in zip(keys, _zipped(columns), ran, frames, strict=True):
+        if has_run or any(row.get("counters", {}).values()):
+            row |= more(own)
+            yield key, row
 
 
 def _functions(node: NodeProfile) -> _Keyed:
-    for key, frames, row in _code_rows(node, lambda frame: frame.function_key):
-        yield key, row | {"line": first_line_of(frames)}
+    return _code_rows(node, "function_key", lambda frames: {"line": first_line_of(frames)})
 
 
 def _lines(node: NodeProfile) -> _Keyed:
-    for key, _, row in _code_rows(node, lambda frame: frame.line_key):
-        yield key, row | {"source": node.sources.get(row["file"], {}).get(row["line"])}
+    def source(frames: list[Frame]) -> Row:
+        return {"source": node.sources.get(frames[0].file or "", {}).get(frames[0].line or 0)}
+
+    return _code_rows(node, "line_key", source)
 
 
 _BUILDERS: dict[str, Callable[[NodeProfile], _Keyed]] = {
