@@ -295,7 +295,8 @@ def poll(tmp_path, sensors, until):
         poller = Poller(sensors, Journal(file))
         poller.start()
         wait_for(until)
-        poller.stop()
+        poller.read_all()
+        poller.stop_slow()
         poller.settle(1)
 
 

@@ -3,11 +3,11 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -60,11 +60,10 @@ ssize_t pread64(int fd, void *into, size_t size, off64_t offset) {
     return sprintf(into, "%lld\n", (long long)(microjoules % (mishaps->range_uj + 1)));
 }
 
-int poll(struct pollfd *fds, nfds_t count, int milliseconds) {
+int epoll_wait(int fd, struct epoll_event *events, int count, int milliseconds) {
     if (mishaps->haste && milliseconds > 0) {
         mishaps->skipped_ns += mishaps->haste * milliseconds * 1000000;
         milliseconds = 0;
     }
-    struct timespec wait = {milliseconds / 1000, milliseconds % 1000 * 1000000};
-    return ppoll(fds, count, milliseconds < 0 ? NULL : &wait, NULL);
+    return epoll_pwait(fd, events, count, milliseconds, NULL);
 }

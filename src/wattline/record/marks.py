@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Up to here marks are stored as they come. Folding them needs numpy, whose import would disturb.
 _MOST_RAW_BYTES, _MOST_RAW_BATCHES = 2**21, 5_000
 _TURN_S = 0.02
+_TAKE_S = 0.5
 _LOOK_S, _LOOK_IN_NAMESPACES_S = 0.1, 0.02
 
 _Batch = tuple[int, bytes, tuple[int, int], list[Any]]
@@ -31,8 +32,11 @@ class Marks:
     ) -> None:
         self._journal = journal
         self.folder = folder
-        self._inbox = Inbox(folder, forward_to, Namespaces(tree))
-        self.writers_job = Paced(self._look_for_writers, _LOOK_S, budget=0.02)
+        self._namespaces = Namespaces(tree)
+        self._inbox = Inbox(folder, forward_to, self._namespaces)
+        self._take_job = Paced(self._take, _TAKE_S)
+        self._writers_job = Paced(self._look_for_writers, _LOOK_S, budget=0.02)
+        self.jobs = [self._take_job, self._writers_job]
         self._earliest = time.monotonic_ns()
         self._raw: list[_Batch] = []
         self._raw_bytes = 0
@@ -42,16 +46,14 @@ class Marks:
         self._pauses_offset = 0
         self._paused_since: int | None = None
 
-    def take(self, now: int, turn_s: float = _TURN_S) -> bool:
-        """Returns whether more are waiting."""
+    def _take(self, now: int, turn_s: float = _TURN_S) -> None:
         deadline = time.monotonic() + turn_s
         for writer, data in self._inbox.batches(deadline):
             batch = (writer.number, data, (self._earliest, time.monotonic_ns()), writer.names())
             self._fold(batch) if self._folder else self._keep_raw(batch)
-        if time.monotonic() > deadline:
-            return True
-        self._read_until = now
-        return False
+        self._take_job.hurry = time.monotonic() > deadline
+        if not self._take_job.hurry:
+            self._read_until = now
 
     def flush(self, now: int) -> None:
         """Writes what is open so far, in case the recorder is killed."""
@@ -73,7 +75,7 @@ class Marks:
             self._paused_since = now
 
     def finish(self, now: int) -> None:
-        self.take(now, math.inf)
+        self._take(now, math.inf)
         if self._folder:
             spans, caveats = self._folder.finish(now)
             self._add(spans)
@@ -89,7 +91,8 @@ class Marks:
 
     def _look_for_writers(self, now: int) -> None:
         """A thread's id in its own namespace can be learnt only while it lives."""
-        self.writers_job.set_period(_LOOK_IN_NAMESPACES_S if self._inbox.look() else _LOOK_S, now)
+        closely = self._namespaces.exist() and self._inbox.look()
+        self._writers_job.set_period(_LOOK_IN_NAMESPACES_S if closely else _LOOK_S, now)
 
     def _keep_raw(self, batch: _Batch) -> None:
         writer, data, run_ns, names = batch

@@ -6,9 +6,8 @@ C library counts by the nearest return address on the stack, which is that of it
 
 import os
 import re
-import struct
 from bisect import bisect_right, insort
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import chain
 
 from wattline.core.frame import Frame
@@ -18,7 +17,7 @@ from wattline.core.units import NS_PER_S
 from wattline.record import procfs
 from wattline.record.journal import Journal
 from wattline.record.native.arch import this_arch
-from wattline.record.perf import syscall
+from wattline.record.perf.sampling import ABI_64, SAMPLE_HEAD, registers_and_stack
 
 _PERIOD_NS = 10_007_000  # no multiple of a round period that a program might keep to
 _CPUS_AT_FULL_RATE = 16
@@ -26,10 +25,6 @@ _WINDOWS_IN_A_JOB = 500_000  # of the latest length, would cover all its ranks s
 _FEWEST_WINDOWS = 25
 _LONGEST_WINDOW_NS = 10 * NS_PER_S
 _LONGEST_SILENCE = 10  # in periods; a longer one is taken for sleep
-_STACK_BYTES = 1024
-_ABI_64 = 2
-_START = struct.Struct("<ii8xQ")
-_WORD = struct.Struct("<Q")
 # These work for whoever calls them.
 _SERVANT = re.compile(r"\[|ld-|lib(c|pthread|rt|dl|event\w*|atomic|numa|ibverbs|mlx\d)[-.]")
 
@@ -81,26 +76,19 @@ class _Window:
 class MpiSampler:
     """Stands in for the native sampler."""
 
-    def __init__(self, journal: Journal, ranks: int | None = None) -> None:
+    stack_bytes = 1024
+    reads_live_memory = False
+
+    def __init__(self, journal: Journal, ranks: int) -> None:
         self.sees_kernel = False
-        self._ranks = min(ranks or 1, _WINDOWS_IN_A_JOB // _FEWEST_WINDOWS)
+        self.period_ns = job_period_ns()
+        self._ranks = min(ranks, _WINDOWS_IN_A_JOB // _FEWEST_WINDOWS)
         self._began = 0
         self._owed_ns: dict[int, int] = {}
         self._windows: dict[int, _Window] = {}
         self._journal = journal
         self._arch = this_arch()
-        self._registers = struct.Struct(f"<{self._arch.perf_registers.bit_count()}QQ")
-        self._period_ns = job_period_ns()
         self._code: dict[int, _Code] = {}
-
-    def event(self, flags: int) -> syscall.Event:
-        registers = self._arch.perf_registers
-        return syscall.Event(flags, syscall.TASK_CLOCK, self._period_ns, registers, _STACK_BYTES)
-
-    def adopt_process(self, pid: int, mappings: Sequence[procfs.Mapping] = ()) -> None:
-        self._code[pid] = _Code()
-        for mapping in mappings or procfs.code_mappings(pid):
-            self.map_code(pid, mapping)
 
     def replace_program(self, pid: int) -> None:
         self._code[pid] = _Code()
@@ -126,19 +114,19 @@ class MpiSampler:
         """Every sample is affordable, since the rate already allows for the number of CPUs."""
 
     def sample(self, when: int, flags: int, body: memoryview) -> None:
-        pid, tid, abi = _START.unpack_from(body)
+        pid, tid, abi = SAMPLE_HEAD.unpack_from(body)
         if pid not in self._code:
-            self.adopt_process(pid)
-        if abi != _ABI_64:
+            self._code[pid] = _Code()
+            for mapping in procfs.code_mappings(pid):
+                self.map_code(pid, mapping)
+        if abi != ABI_64:
             return
         arch = self._arch
-        *registers, reserved = self._registers.unpack_from(body, _START.size)
-        start = _START.size + self._registers.size
-        copied = _WORD.unpack_from(body, start + reserved)[0] if reserved else 0
+        registers, stack = registers_and_stack(body)
         at = [
             registers[one] for one in (arch.program_counter, arch.link_register) if one is not None
         ]
-        words = chain(at, body[start : start + (copied & ~7)].cast("Q"))
+        words = chain(at, stack.cast("Q"))
         inside = self._code[pid].is_in_mpi(word & arch.address_mask for word in words)
         self.note(when, tid, inside=inside)
 
@@ -147,11 +135,11 @@ class MpiSampler:
         job's recording stays small. In a small job, each is a window of its own."""
         self._began = self._began or when
         window = self._windows.setdefault(tid, _Window(when))
-        window.add(when, self._period_ns, inside=inside, may_be_silent=not self.sees_kernel)
+        window.add(when, self.period_ns, inside=inside, may_be_silent=not self.sees_kernel)
         longest_ns = min(
             (when - self._began) * self._ranks // _WINDOWS_IN_A_JOB, _LONGEST_WINDOW_NS
         )
-        if when - window.start + 2 * self._period_ns > longest_ns:
+        if when - window.start + 2 * self.period_ns > longest_ns:
             self._write(tid)
 
     def _write(self, tid: int) -> None:

@@ -44,12 +44,16 @@ class Namespaces:
         self._living: dict[str, Namespace] = {}
         self._just_ended: list[Namespace] = []
 
+    def exist(self) -> bool:
+        """Whether any may be there to look at. Far cheaper than looking."""
+        self._name_members()
+        return bool(self._living) or any(self._names.values())
+
     def look(self, *, closely: bool) -> bool:
         """Returns whether any process is now in a namespace of the program's."""
         if closely:
             self._tree.discover(time.monotonic_ns())
-        old = self._names
-        self._names = {pid: old[pid] if pid in old else _name(pid) for pid in self._tree.members}
+        self._name_members()
         found: dict[str, set[int]] = {}
         for pid, name in self._names.items():
             if name and os.path.exists(f"/proc/{pid}"):
@@ -76,6 +80,11 @@ class Namespaces:
                     if os.fsencode(f"/{stem}.") in maps.read():
                         return namespace
         return None if is_ours_too else having[0]
+
+    def _name_members(self) -> None:
+        old, members = self._names, self._tree.members
+        if old.keys() != members.keys():
+            self._names = {pid: old[pid] if pid in old else _name(pid) for pid in members}
 
 
 def _name(pid: int) -> str | None:

@@ -16,6 +16,7 @@ class Paced:
         self._cost = 0.0
         self.due = 0
         self.hurry = False  # set by a job that has a backlog: it runs again at once
+        self.rest_s = 0.0  # set by one that has little to do: it runs no more often than this
 
     def set_period(self, period_s: float, now: int) -> None:
         self._period = int(period_s * NS_PER_S)
@@ -37,7 +38,9 @@ class Paced:
             spent = time.thread_time_ns() - before
             # The cost may only double each turn, so one slow turn does not delay the next.
             self._cost = min(spent, 2 * self._cost + self._budget * period / 2)
-            period = max(period, int(self._cost / self._budget))
+            period *= 1 + int(self._cost / self._budget / period)
+        if self.rest_s:
+            period = max(period, round(self.rest_s * NS_PER_S))
         # Stay on the beat, so that jobs share a wake-up, but never try to catch up.
         self.due = self.due + period if now - self.due < period else now + period
         if self.hurry:

@@ -148,12 +148,6 @@ class Poller:
                 table, row = reader.rows.popleft()
                 self._journal.add(table, *row)
 
-    def stop(self) -> int:
-        """Takes the last readings, and returns their time."""
-        self.read_all()
-        self.stop_slow()
-        return self._read_at
-
     def read_all(self) -> int:
         """Takes readings that may be the last, and returns their time."""
         self._last_values = self._read_until_valid()

@@ -9,6 +9,7 @@ from wattline.core.units import NS_PER_S
 from wattline.sensors.usage import TICKS_PER_S
 
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+RUNNING = b"R"  # on a CPU, or waiting for one
 
 
 class Stat(NamedTuple):
@@ -82,9 +83,9 @@ def tids(pid: int) -> list[int]:
         return []
 
 
-def is_running(pid: int, tid: int) -> bool:
-    """On a CPU, or waiting for one."""
-    return (read(f"/proc/{pid}/task/{tid}/stat", 64) or b"").rpartition(b") ")[2][:1] == b"R"
+def state(pid: int, tid: int) -> bytes | None:
+    text = read(f"/proc/{pid}/task/{tid}/stat", 64)
+    return text.rpartition(b") ")[2][:1] if text else None
 
 
 def is_our_child(task: int) -> bool:
@@ -118,14 +119,14 @@ class Mapping(NamedTuple):
 def code_mappings(pid: int) -> list[Mapping]:
     try:
         with open(f"/proc/{pid}/maps", "rb") as file:
-            lines = [line.split(None, 5) for line in file.read().splitlines()]
+            lines = [line.split(None, 5) for line in file]
     except OSError:
         return []
     mappings = []
     for span, access, offset, _, inode, *path in lines:
         if b"x" in access:
             start, end = (int(address, 16) for address in span.split(b"-"))
-            name = os.fsdecode(b"".join(path))
+            name = os.fsdecode(b"".join(path).removesuffix(b"\n"))
             mappings.append(Mapping(start, end, int(offset, 16), int(inode), name))
     return mappings
 

@@ -21,7 +21,9 @@ class Settings(NamedTuple):
     meter_node: str | None = None  # in a job, the only node that is to read `meters`
     model: str | os.PathLike[str] | None = None  # a file, or "none"; by default this machine's own
 
-    def check(self) -> None:
+    def check(self, *, attached: bool) -> None:
+        if self.duration_s is not None and not attached:
+            raise WattlineError("a duration goes with a pid; a command is followed to its end")
         if self.rate_hz is not None and not 1 <= self.rate_hz <= 1000:
             raise WattlineError(f"the rate must be from 1 to 1000 Hz, not {self.rate_hz:g}")
         if self.duration_s is not None and not 0 < self.duration_s < math.inf:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from wattline.record.activity import CALM_S
 from wattline.record.cpython.sampler import PERIOD_S, PythonSampler
 from wattline.record.journal import Journal
 from wattline.record.managed.tracer import Tracer
@@ -22,6 +23,7 @@ class Stacks:
         self._python = PythonSampler(journal, tree)
         self.native = NativeSampler(journal, self._modules, self._python)
         self._tracer = Tracer(journal, tree, self.native)
+        self._python_job = self._job(self._sample_python, budget=0.1)
 
     def attach(self) -> None:
         for pid in self._tree.members:
@@ -31,11 +33,11 @@ class Stacks:
         self._python.sample(time.monotonic_ns())  # finding an interpreter is slow the first time
 
     def jobs(self, *, has_perf: bool) -> list[Paced]:
-        return [
-            Paced(self._tree.discover, PERIOD_S, budget=0.02),
-            self._job(self._python.sample, budget=0.1),
-            *([] if has_perf else [self._job(self._tracer.sample, budget=0.15)]),
-        ]
+        self._python.is_told = has_perf
+        if has_perf:
+            return [self._python_job]
+        discovery = Paced(self._tree.discover, PERIOD_S, budget=0.02)
+        return [discovery, self._python_job, self._job(self._tracer.sample, budget=0.15)]
 
     def name_new_code(self) -> None:
         """Done as the run goes, so that a recorder that is killed leaves names behind."""
@@ -46,7 +48,7 @@ class Stacks:
         self._tracer.close()
         self._tracer.collect()
         self.native.engines.close()
-        self._modules.name_fully()
+        self._modules.name_fully(self._python.sampled_ns / self.native.period_ns)
         self._keep_sources()
         self.native.report()
 
@@ -55,6 +57,10 @@ class Stacks:
         self.native.engines.close()
         self._python.close()
         self._modules.close()
+
+    def _sample_python(self, now: int) -> None:
+        self._python.sample(now)
+        self._python_job.rest_s = 0 if self._python.has_work else CALM_S
 
     def _job(self, sample: Callable[[int], None], budget: float) -> Paced:
         """Samplers read memory that may hold anything, and the energy must outlast their errors."""

@@ -1,7 +1,7 @@
 """Follows a process and its descendants through /proc."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from math import inf
 
 from wattline.core.units import NS_PER_S
@@ -49,10 +49,14 @@ class ProcessTree:
         self._last_pid, self._list_again, self._listed_at = last_pid, changed, now
         pids = procfs.pids()
         self._strangers &= pids
+        self.place(pids - self._strangers - {os.getpid()})
+
+    def place(self, pids: Iterable[int]) -> None:
+        """Takes in those of these new processes that descend from a member."""
         unplaced = {
             pid: stat
-            for pid in sorted(pids - self._strangers - self.members.keys() - {os.getpid()})
-            if (stat := procfs.stat(pid))
+            for pid in sorted(pids)
+            if pid not in self.members and (stat := procfs.stat(pid))
         }
         while placed := [
             pid

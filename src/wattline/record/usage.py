@@ -16,7 +16,6 @@ _NOT_READ = (math.nan,) * 5
 class UsageLog:
     def __init__(self, journal: Journal, machine: MachineUsage, tree: ProcessTree) -> None:
         self.reaped_cpu_s: Callable[[], float] = lambda: 0.0
-        self.looks_every_turn = True  # for new processes; otherwise only on full reads
         self._journal = journal
         self._machine = machine
         self._tree = tree
@@ -29,8 +28,6 @@ class UsageLog:
         machine_cpu_s = self._machine.cpu_s()
         self._turn += 1
         everything |= self._turn % _TURNS_PER_FULL_READ == 0
-        if self.looks_every_turn:
-            self._tree.discover(now)
         if everything or self._tree.has_newcomers:
             self._tree.refresh(now)
         self._add(now, machine_cpu_s, everything=everything)

@@ -320,7 +320,7 @@ def perf_records(draw, folder):
         watch._streams.append(SimpleNamespace(**stream, disable=lambda: None))
     watch.drain(1000)
     if isinstance(sampler, NativeSampler):
-        sampler._modules.name_fully()
+        sampler._modules.name_fully(0)
         sampler._modules.close()
     journal.flush()
 

@@ -41,9 +41,7 @@ class Rank:
         warn: Callable[[str], None],
     ) -> None:
         """`report` is called once for the job, in the reader that joins its parts."""
-        settings.check()
-        if settings.duration_s is not None:
-            raise WattlineError("a duration goes with a pid; a command is followed to its end")
+        settings.check(attached=False)
         self._placement = placement
         self._settings = settings
         self._report = report

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from operator import itemgetter
 
 from wattline.core.frame import Frame
-from wattline.record.cpython.layout import RUNTIME_HEAD_BYTES, Layout, layout_of
+from wattline.record.cpython.layout import NEWEST, OLDEST, RUNTIME_HEAD_BYTES, Layout, layout_of
 from wattline.record.cpython.lines import line_of
 from wattline.record.cpython.locate import Runtime
+from wattline.record.memory import Memory, Unreadable, Unsupported
 
 _MOST_FRAMES = 16_384
 _MOST_THREADS = 10_000
@@ -16,22 +17,10 @@ _MOST_CACHED = 20_000
 _LONGEST_TEXT, _LONGEST_TABLE = 4096, 2**22
 _SHIM_OWNER = 3  # from this value on, a frame belongs to C code
 _WIDE_ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}
-_WORD = struct.Struct("<Q")
+_PAGE_BYTES = 4096
 
 
-class TornRead(Exception):  # noqa: N818
-    """The program changed what we were reading."""
-
-
-class Gone(Exception):  # noqa: N818
-    """The process has exited or started another program."""
-
-
-class Unsupported(Exception):  # noqa: N818
-    """The interpreter's version is one whose layout we do not know."""
-
-
-def _fields(*members: tuple[int, str]) -> Callable[[bytes], tuple[int, ...]]:
+def _fields(*members: tuple[int, str]) -> Callable[[bytes, int], tuple[int, ...]]:
     """A function that picks the members at these offsets out of a structure, in the order given."""
     ordered = sorted(members)
     layout, end = "<", 0
@@ -40,25 +29,24 @@ def _fields(*members: tuple[int, str]) -> Callable[[bytes], tuple[int, ...]]:
         end = offset + struct.calcsize(code)
     unpack = struct.Struct(layout).unpack_from
     pick = itemgetter(*(ordered.index(member) for member in members))
-    return lambda data: pick(unpack(data))
+    return lambda data, start: pick(unpack(data, start))
 
 
 class Interpreter:
     def __init__(self, pid: int, runtime: Runtime, location: Callable[[Frame], int]) -> None:
+        self.is_embedded = runtime.embedded
         self._pid = pid
         self._runtime = runtime
         self._location = location
-        # This descriptor stays with the memory that it was opened on, so it shows an exec.
-        self._memory = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
+        self.memory = Memory(pid)
+        self._read, self._word = self.memory.read, self.memory.number
         try:
-            head = self._read(
-                runtime.address, RUNTIME_HEAD_BYTES if (runtime.minor or 0) > 12 else 8
-            )
-            layout = layout_of(runtime.minor or 0, head)
-            if layout is None:
-                raise Unsupported
+            minor = runtime.minor or 0
+            head = self._read(runtime.address, RUNTIME_HEAD_BYTES if minor > 12 else 8)
+            if (layout := layout_of(minor, head)) is None:
+                raise Unsupported(f"only CPython 3.{OLDEST} to 3.{NEWEST} can be read")
         except BaseException:
-            self.close()
+            self.memory.close()
             raise
         self._at: Layout = layout
         self._thread = _fields(
@@ -76,60 +64,79 @@ class Interpreter:
             (layout.code_lines, "Q"),
             (layout.code_first_line, "i"),
         )
+        self._code_bytes = max(layout.code_lines, layout.code_name, layout.code_file) + 8
         self._frame_bytes = 112 if layout.minor < 11 else 80
         self._locations: dict[tuple[tuple[int, ...], int], int] = {}
         self._tid_in_pthread: int | None = None
 
-    def close(self) -> None:
-        os.close(self._memory)
-
     def threads(self) -> Iterator[tuple[int, int]]:
-        """Each thread's id, as its process sees it, and the address of its state."""
+        """Each thread's id, as its process sees it, and the address of its state; newest first."""
         at = self._at
         interpreter = self._word(self._runtime.address + at.runtime_interpreters)
         budget = _MOST_THREADS
         while interpreter and (budget := budget - 1) > 0:
             state = self._word(interpreter + at.interpreter_threads)
             while state and (budget := budget - 1) > 0:
-                following, _, identity = self._thread(self._read(state, self._thread_bytes))
-                if identity:
-                    yield identity if at.minor >= 11 else self._tid_of(identity), state
+                following, _, tid = self._state(state)
+                if tid:
+                    yield tid, state
                 state = following
             interpreter = self._word(interpreter + at.interpreter_next)
 
-    def stack(self, state: int) -> list[int]:
+    def stack(self, tid: int, state: int) -> list[int]:
         """Locations, outermost first."""
         at = self._at
-        frame = self._word(state + at.thread_frame)
+        _, frame, owner = self._state(state)
+        if owner != tid:
+            raise Unreadable  # the thread has ended
         if at.cframe_frame is not None and frame:
             frame = self._word(frame + at.cframe_frame)
         # The frames change fastest, so read them all before looking anything up.
-        frames = []
+        places = self._places(frame)
+        identities = {
+            code: self._code(self._read(code, self._code_bytes), 0)
+            for code in {place[0] for place in places}
+        }
+        locations = {
+            place: self._locate(identities[place[0]], self._instruction(*place))
+            for place in set(places)
+        }
+        return [locations[place] for place in reversed(places)]
+
+    def _state(self, state: int) -> tuple[int, int, int]:
+        """The next thread's state, and this one's frame and id."""
+        following, frame, identity = self._thread(self._read(state, self._thread_bytes), 0)
+        if identity and self._at.minor < 11:
+            identity = self._tid_of(identity)
+        return following, frame, identity
+
+    def _places(self, frame: int) -> list[tuple[int, int, int]]:
+        """Each frame's code, its position, and which copy of the code that is in."""
+        fields, size = self._frame, self._frame_bytes
+        owner, copy = self._at.frame_owner, self._at.frame_copy
+        places, data, first = [], b"", 0
         for _ in range(_MOST_FRAMES):
             if not frame:
                 break
-            data = self._read(frame, self._frame_bytes)
-            frame, code, position = self._frame(data)
-            if at.frame_owner is None or data[at.frame_owner] < _SHIM_OWNER:
-                frames.append((code & ~3, position, data))  # 3.14 tags the pointer's low bits
-        identities = {
-            code: self._code(self._read(code, max(at.code_lines, at.code_name, at.code_file) + 8))
-            for code in {frame[0] for frame in frames}
-        }
-        return [
-            self._locate(identities[code], self._instruction(code, position, data))
-            for code, position, data in reversed(frames)
-        ]
+            if not 0 <= frame - first <= len(data) - size:
+                first = frame & -_PAGE_BYTES  # from 3.11, its callers lie just below it
+                data = self._read(first, frame + size - first)
+            start = frame - first
+            frame, code, position = fields(data, start)
+            if owner is None or data[start + owner] < _SHIM_OWNER:
+                # 3.14 tags the pointer's low bits.
+                places.append((code & ~3, position, data[start + copy] if copy else 0))
+        return places
 
-    def _instruction(self, code: int, position: int, frame: bytes) -> int:
+    def _instruction(self, code: int, position: int, copy: int) -> int:
         at = self._at
         if at.minor < 11:
             return max(position if at.minor == 10 else position // 2, 0)
         start = code + at.code_instructions
-        if at.frame_copy and at.code_copies and (copy := frame[at.frame_copy]):
+        if copy and at.code_copies:
             start = self._word(self._word(code + at.code_copies) + 8 + 8 * copy)
         if not -2 <= position - start < _LONGEST_TABLE:
-            raise TornRead
+            raise Unreadable
         return max(position - start, 0) // 2
 
     def _locate(self, identity: tuple[int, ...], instruction: int) -> int:
@@ -139,7 +146,7 @@ class Interpreter:
             file, name, lines, first_line = identity
             line = line_of(self._bytes(lines), first_line, instruction, self._at.minor)
             if line is None:
-                raise TornRead
+                raise Unreadable
             path = self._text(file)
             if not path.startswith(("/", "<")):
                 path = os.path.normpath(
@@ -163,7 +170,7 @@ class Interpreter:
     def _bytes(self, address: int) -> bytes:
         size = self._word(address + self._at.bytes_size)
         if size > _LONGEST_TABLE:
-            raise TornRead
+            raise Unreadable
         return self._read(address + self._at.bytes_data, size)
 
     def _text(self, address: int) -> str:
@@ -172,18 +179,6 @@ class Interpreter:
         state >>= 8 if at.free_threaded and at.minor >= 14 else 2  # past the `interned` field
         width, compact, is_ascii = state & 7, state & 8, state & 16
         if length > _LONGEST_TEXT or not compact or width not in _WIDE_ENCODINGS:
-            raise TornRead
+            raise Unreadable
         data = self._read(address + (at.ascii_data if is_ascii else at.wide_data), length * width)
         return data.decode(_WIDE_ENCODINGS[width], errors="replace")
-
-    def _word(self, address: int) -> int:
-        return int(_WORD.unpack(self._read(address, 8))[0])
-
-    def _read(self, address: int, size: int) -> bytes:
-        try:
-            data = os.pread(self._memory, size, address)
-        except (OSError, OverflowError):
-            raise TornRead from None
-        if len(data) != size:
-            raise TornRead if data else Gone
-        return data

@@ -1,104 +1,126 @@
-"""Samples the running threads of every Python process in the tree."""
+"""Finds the Python processes in the tree, and samples their running threads."""
 
 import os
-import time
-from contextlib import suppress
 
 from wattline.core.frame import Frame
 from wattline.core.schema import CLOCK_WALL, SAMPLES
 from wattline.core.units import NS_PER_S
-from wattline.record import procfs
-from wattline.record.cpython.layout import NEWEST, OLDEST
-from wattline.record.cpython.locate import Locator, Runtime
-from wattline.record.cpython.reader import Gone, Interpreter, TornRead, Unsupported
+from wattline.record.cpython.locate import Locator
+from wattline.record.cpython.process import SLEEPERS_A_TURN, PythonProcess
+from wattline.record.cpython.reader import Interpreter
 from wattline.record.journal import Journal
+from wattline.record.memory import DENIED, Unreadable, Unsupported
 from wattline.record.tree import ProcessTree
 
 PERIOD_S = 0.01
-_TRIES = 3
+_PERIOD_NS = int(PERIOD_S * NS_PER_S)
+_UNTOLD_NS = NS_PER_S // 4
+_TURNS_REMEMBERED = 100
 _NO_PYTHON_CODE = Frame("(interpreter)")
 
 
 class _Search:
     """When to look for an interpreter in a process again: soon after an exec, then ever less."""
 
-    def __init__(self, program: str, now: int) -> None:
-        self.program = program
-        self.since = self.due = now
+    def __init__(self, since: int, due: int, program: str | None = None) -> None:
+        self.since, self.due, self.program = since, due, program
 
 
 class PythonSampler:
     def __init__(self, journal: Journal, tree: ProcessTree) -> None:
-        self.threads: set[int] = set()  # those that were running Python code at the last look
+        self.threads: set[int] = set()  # those that were in Python code when last seen running
         self.unreadable: set[int] = set()  # processes whose stacks are left to the native sampler
+        self.is_told = False  # of each interpreter that is mapped, so others are seldom searched
+        self.sampled_ns = 0
         self._journal = journal
         self._tree = tree
         self._locator = Locator()
-        self._interpreters: dict[int, tuple[Interpreter, Runtime]] = {}
+        self._processes: dict[int, PythonProcess] = {}
         self._searches: dict[int, _Search] = {}
-        self._previous = 0
+        self._expected: set[int] = set()
+        self._turn = 0
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._processes or self._expected) or not self.is_told
+
+    def expect(self, pid: int) -> None:
+        """It has mapped an interpreter, or was forked from a process that had."""
+        self._expected.add(pid)
+        self._searches.pop(pid, None)
+        self.unreadable.discard(pid)
+
+    def expects(self, pid: int) -> bool:
+        return pid in self._expected
+
+    def forget(self, pid: int) -> None:
+        """It has ended, or started another program."""
+        self._expected.discard(pid)
+        self.threads.discard(pid)
+        self.unreadable.discard(pid)
+
+    def notice_running(self, pid: int, tid: int, when: int) -> None:
+        if pid in self._processes:
+            self._processes[pid].notice_running(tid, when)
 
     def sample(self, now: int) -> None:
-        period = min(now - self._previous, NS_PER_S) if self._previous else int(PERIOD_S * NS_PER_S)
-        self._previous = now
-        self.threads.clear()
-        for pid in self._tree.members.keys() - self._interpreters.keys():
+        self._turn += 1
+        if self._turn % _TURNS_REMEMBERED == 0:
+            self.threads.clear()
+        members = self._tree.members.keys()
+        for pid in members - self._processes.keys():
             self._search(pid, now)
-        for pid, (interpreter, runtime) in list(self._interpreters.items()):
-            try:
-                for tid, state in interpreter.threads():
-                    self._sample_thread(pid, tid, interpreter, state, runtime, period)
-            except TornRead:
-                continue
-            except Gone:
-                self._interpreters.pop(pid)[0].close()
-        for pid in self._searches.keys() - self._tree.members.keys():
+        for pid in self._searches.keys() - members:
             del self._searches[pid]
-            self.unreadable.discard(pid)
+            self.forget(pid)
+        # Processes that have long been asleep take turns.
+        asleep = [process for process in self._processes.values() if process.is_asleep(now)]
+        awake = [process for process in self._processes.values() if not process.is_asleep(now)]
+        stride = 1 + len(asleep) // SLEEPERS_A_TURN
+        for process in (*awake, *asleep[self._turn % stride :: stride]):
+            try:
+                self._sample_process(process, now)
+            except Unreadable:
+                if process.interpreter.memory.is_gone:
+                    self._processes.pop(process.pid).interpreter.memory.close()
 
     def close(self) -> None:
-        while self._interpreters:
-            self._interpreters.popitem()[1][0].close()
+        while self._processes:
+            self._processes.popitem()[1].interpreter.memory.close()
 
-    def _sample_thread(
-        self,
-        pid: int,
-        tid: int,
-        interpreter: Interpreter,
-        state: int,
-        runtime: Runtime,
-        period: int,
-    ) -> None:
-        status = procfs.read(f"/proc/{pid}/task/{tid}/stat", 64)
-        if status is None:
-            tid = _outside_id(pid, tid)
-            status = procfs.read(f"/proc/{pid}/task/{tid}/stat", 64)
-        if not status or status.rpartition(b") ")[2][:1] != b"R":
-            return
-        for _ in range(_TRIES):
-            now = time.monotonic_ns()
-            with suppress(TornRead):
-                locations = interpreter.stack(state)
-                if not locations and tid == pid and not runtime.embedded:
-                    locations = [self._journal.location(_NO_PYTHON_CODE)]
-                if locations:
-                    self.threads.add(tid)
-                    stack = self._journal.stack(locations)
-                    self._journal.add(SAMPLES, now, tid, stack, period, CLOCK_WALL)
-                return
+    def _sample_process(self, process: PythonProcess, now: int) -> None:
+        journal = self._journal
+        for when, tid, period, locations in process.running(now):
+            if not locations and tid == process.pid and not process.interpreter.is_embedded:
+                locations = [journal.location(_NO_PYTHON_CODE)]
+            if locations:
+                self.threads.add(tid)
+                period = min(period, NS_PER_S)
+                self.sampled_ns += period
+                journal.add(SAMPLES, when, tid, journal.stack(locations), period, CLOCK_WALL)
+            else:
+                self.threads.discard(tid)
 
     def _search(self, pid: int, now: int) -> None:
+        if pid not in self._searches:
+            is_likely = pid in self._expected or not self.is_told
+            self._searches[pid] = _Search(now, now if is_likely else now + _UNTOLD_NS)
+        search = self._searches[pid]
+        if self.is_told and now < search.due:
+            return
         try:
             program = os.readlink(f"/proc/{pid}/exe")
         except OSError:
             return
-        search = self._searches.get(pid)
-        if search is None or search.program != program:
-            search = self._searches[pid] = _Search(program, now)
+        if search.program not in (None, program):
+            search.since = search.due = now
             self.unreadable.discard(pid)
-        if now < search.due or pid in self.unreadable:
+        search.program = program
+        if now < search.due:
             return
         search.due = now + min(now - search.since, NS_PER_S)
+        if pid in self.unreadable:
+            return
         runtime = self._locator.find(pid)
         if runtime is None:
             # Python 2, or a build that hides its symbols: native stacks are better than none.
@@ -106,31 +128,19 @@ class PythonSampler:
                 self._give_up(pid, "its interpreter does not export _PyRuntime")
             return
         try:
-            self._interpreters[pid] = Interpreter(pid, runtime, self._journal.location), runtime
-            del self._searches[pid]
-        except Unsupported:
-            self._give_up(pid, f"only CPython 3.{OLDEST} to 3.{NEWEST} can be read")
+            interpreter = Interpreter(pid, runtime, self._journal.location)
+        except Unsupported as error:
+            self._give_up(pid, str(error))
         except PermissionError:
-            self._give_up(
-                pid,
-                "its memory may not be read. Start it under `wattline profile`, or allow attaching "
-                "with: sudo sysctl kernel.yama.ptrace_scope=0",
-            )
-        except (OSError, TornRead, Gone):
+            self._give_up(pid, DENIED)
+        except (OSError, Unreadable):
             pass
+        else:
+            self._processes[pid] = PythonProcess(pid, interpreter, now - _PERIOD_NS)
+            del self._searches[pid]
 
     def _give_up(self, pid: int, reason: str) -> None:
         self.unreadable.add(pid)
         self._journal.caveat(
             "python_unreadable", f"A Python process has no Python stacks: {reason}."
         )
-
-
-def _outside_id(pid: int, tid: int) -> int:
-    """A thread's id as we see it, when its process sees another, as in a container."""
-    tids = procfs.tids(pid)
-    for candidate in tids:
-        if procfs.ids_inward(pid, candidate)[1:][-1:] == [tid]:
-            return candidate
-    # Early 3.11 releases leave the parent's id in a forked child's only thread.
-    return pid if len(tids) == 1 and os.path.exists(f"/proc/{tid}") else 0

@@ -6,7 +6,7 @@ from functools import cached_property
 from wattline.record.jvm.methods import Methods
 from wattline.record.jvm.structs import Structs
 from wattline.record.managed.engine import NotReady
-from wattline.record.managed.memory import Memo, Memory, Unreadable, Witness
+from wattline.record.memory import Memo, Memory, Unreadable, Witness
 
 _FREE = 0xFF
 _MOST_HOPS = 10_000

@@ -14,7 +14,7 @@ from wattline.record.jvm.methods import Methods
 from wattline.record.jvm.sources import SourceFinder
 from wattline.record.jvm.structs import Structs
 from wattline.record.managed.engine import FRAMELESS, GC, HALF_FRAME, JIT, Engine, Snapshot
-from wattline.record.managed.memory import Memo, Memory, Witness
+from wattline.record.memory import Memo, Memory, Witness
 from wattline.record.native.binary import Binary
 from wattline.record.native.cfi import (
     CFA,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from wattline.core.frame import Frame
 from wattline.record.jvm.sources import SourceFinder
 from wattline.record.jvm.structs import Structs
-from wattline.record.managed.memory import Memory, Unreadable, Witness
+from wattline.record.memory import Memory, Unreadable, Witness
 
 _HAS_LINES = 1
 _LONG_PAIR = 0xFF

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from functools import cache
 
-from wattline.record.managed.engine import NotReady, Unsupported
-from wattline.record.managed.memory import Memory
+from wattline.record.managed.engine import NotReady
+from wattline.record.memory import Memory, Unsupported
 from wattline.record.native.binary import Binary
 
 _MOST_ENTRIES = 4096

@@ -12,7 +12,7 @@ from typing import ClassVar
 from wattline.core.frame import Frame
 from wattline.core.schema import NONE
 from wattline.record.journal import Journal
-from wattline.record.managed.memory import Memory, Unreadable
+from wattline.record.memory import Memory, Unreadable, Unsupported
 from wattline.record.native.arch import this_arch
 from wattline.record.native.cfi import CFA, STACK_POINTER, UNCHANGED, Rule
 from wattline.record.native.modules import Module, Site
@@ -37,10 +37,6 @@ _MOST_CHAINS = 20_000
 
 class NotReady(Exception):  # noqa: N818
     """The engine is still starting."""
-
-
-class Unsupported(Exception):  # noqa: N818
-    """The engine is laid out in a way that we do not know."""
 
 
 class Snapshot:

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from wattline.record.journal import Journal
 from wattline.record.jvm.hotspot import HotSpot
-from wattline.record.managed.engine import Engine, NotReady, Unsupported
-from wattline.record.managed.memory import Unreadable
+from wattline.record.managed.engine import Engine, NotReady
+from wattline.record.memory import DENIED, Unreadable, Unsupported
 from wattline.record.native.binary import MALFORMED, Binary
 from wattline.record.node.constants import Constants
 from wattline.record.node.v8 import V8
@@ -15,10 +15,6 @@ from wattline.record.procfs import Mapping
 
 _LIBRARY = re.compile(r"libjvm\.so|(lib)?node(js)?[-\d.]*(\.so[.\d]*)?")
 _MOST_TRIES = 500  # about a second of the process's CPU time
-_DENIED = (
-    "its memory may not be read. Start it under `wattline profile`, or allow attaching with: "
-    "sudo sysctl kernel.yama.ptrace_scope=0"
-)
 
 
 def _library_name(mapping: Mapping) -> str:
@@ -36,6 +32,9 @@ class Engines:
         self._noticed: dict[int, set[str]] = {}
         self._candidates: dict[int, dict[Mapping, int]] = {}  # with the tries so far
         self._constants: dict[tuple[str, int], Constants | None] = {}
+
+    def __len__(self) -> int:
+        return len(self._open) + len(self._candidates)
 
     def notice(self, pid: int, mapping: Mapping) -> None:
         noticed = self._noticed.get(pid, set())
@@ -77,7 +76,7 @@ class Engines:
             except Unsupported as error:
                 kind.report_unreadable(self._journal, str(error))
             except PermissionError:
-                kind.report_unreadable(self._journal, _DENIED)
+                kind.report_unreadable(self._journal, DENIED)
             except MALFORMED:
                 pass  # it has ended
         if waiting:

@@ -119,7 +119,7 @@ class Tracer:
         engine = self._native.engines.of(pid)
         found = []
         for tid in procfs.tids(pid):
-            if tid not in self._asked and procfs.is_running(pid, tid):
+            if tid not in self._asked and procfs.state(pid, tid) == procfs.RUNNING:
                 if engine and (chore := engine.chore(tid)):
                     self._add(now, tid, [self._journal.location(chore)], period)
                 elif not self._native.is_python_thread(tid):
@@ -139,7 +139,7 @@ class Tracer:
             result: Capture | OSError | None = None
             try:
                 with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-                    if procfs.is_running(pid, tid):  # still: a sleeper must not be woken
+                    if procfs.state(pid, tid) == procfs.RUNNING:  # a sleeper must not be woken
                         result = stopper.capture(tid, memory.fileno())
             except OSError as error:
                 result = error

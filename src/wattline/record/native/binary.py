@@ -9,14 +9,20 @@ from typing import Any, BinaryIO
 
 from elftools.common.exceptions import ELFError
 from elftools.common.utils import struct_parse
+from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
 
+from wattline.core.limits import MISFITS
 from wattline.record import procfs
 from wattline.record.anonymous import anonymous_fd
 from wattline.record.native.cfi import FrameTable
 
 # What reading a damaged or unusual binary can raise.
-MALFORMED = (ELFError, OSError, ValueError, LookupError, TypeError, struct.error, zlib.error)
+MALFORMED = (
+    *(ELFError, ConstructError, OSError, struct.error, zlib.error),
+    *(AssertionError, MemoryError, *MISFITS),
+)
+SYSTEM_DEBUG = "/usr/lib/debug"
 
 
 class Binary:
@@ -143,15 +149,15 @@ class Binary:
                 tables.append(FrameTable.from_section(section.data(), 0, eh=False))
         return [table for table in tables if table]
 
-    def separate_debug_file(self, debug_folder: str = "/usr/lib/debug") -> "Binary | None":
+    def separate_debug_file(self) -> "Binary | None":
         """Looks where GDB does: by build id, then by the name in .gnu_debuglink."""
         paths = []
         if self.build_id:
-            paths.append(f"{debug_folder}/.build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug")
+            paths.append(f"{SYSTEM_DEBUG}/.build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug")
         link = section.data() if (section := self.section(".gnu_debuglink")) else b""
         if name := os.fsdecode(link.partition(b"\0")[0]):
             folder = os.path.dirname(self.path)
-            paths += [f"{at}/{name}" for at in (folder, f"{folder}/.debug", debug_folder + folder)]
+            paths += [f"{at}/{name}" for at in (folder, f"{folder}/.debug", SYSTEM_DEBUG + folder)]
         for path in paths:
             if candidate := Binary.open(path):
                 if candidate.debug_bytes and self._matches(candidate, link[-4:]):

@@ -7,6 +7,7 @@ megabytes. The recorder needs a few hundred functions, in the pause between two 
 import struct
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from wattline.record.native.arch import Arch
@@ -18,6 +19,7 @@ _FIXED_SIZE = {0: "<Q", 2: "<H", 3: "<I", 4: "<Q", 10: "<h", 11: "<i", 12: "<q"}
 _PC_RELATIVE = 0x10
 _BREG0, _DEREF = 0x70, 0x06
 _SORTED_TABLE_OF_INT32 = b"\x1b\x03\x3b"
+_MOST_FUNCTIONS = 2000
 
 Read = Callable[[int, int], bytes]  # address and size
 
@@ -49,9 +51,11 @@ class Cursor:
 
     def unsigned(self) -> int:
         value = shift = 0
-        while (byte := self.byte()) & 0x80:
+        while (byte := self.data[self.at]) & 0x80:
             value |= (byte & 0x7F) << shift
             shift += 7
+            self.at += 1
+        self.at += 1
         return value | byte << shift
 
     def signed(self) -> int:
@@ -84,14 +88,10 @@ class FrameTable:
     def __init__(
         self, read: Read, starts: Sequence[int], entries: Sequence[int], bias: int, *, eh: bool
     ) -> None:
-        self._read, self._starts, self._entries, self._bias, self._eh = (
-            read,
-            starts,
-            entries,
-            bias,
-            eh,
-        )
+        self._read, self._bias, self._eh = read, bias, eh
+        self._starts, self._entries = starts, entries
         self._common: dict[int, _Common] = {}
+        self._functions: dict[int, tuple[int, int, _Interpreter]] = {}  # with start and size
 
     @classmethod
     def from_eh_header(cls, read: Read, address: int, size: int) -> "FrameTable | None":
@@ -124,10 +124,15 @@ class FrameTable:
         index = bisect_right(self._starts, address - self._bias) - 1
         if index < 0:
             return None
-        start, size, common, program = self._entry(self._entries[index] + self._bias)
+        if index not in self._functions:
+            if len(self._functions) > _MOST_FUNCTIONS:
+                self._functions.clear()
+            start, size, common, program = self._entry(self._entries[index] + self._bias)
+            self._functions[index] = start, size, _Interpreter(common, arch, program)
+        start, size, interpreter = self._functions[index]
         if not start <= address < start + size:
             return None
-        return start, _Interpreter(common, arch).rule_at(program, address - start, address)
+        return start, _rule(interpreter.row_at(address - start), arch, address & 15 >= 11)
 
     def _record(self, address: int) -> Cursor:
         length = int.from_bytes(self._read(address, 4), "little")
@@ -169,54 +174,77 @@ def _read_common(cursor: Cursor) -> _Common:
     return _Common(code_scale, data_scale, return_register, encoding, has_augmentation, program)
 
 
-class _Interpreter:
-    """Runs the DW_CFA_* instructions of DWARF 5, section 6.4.2."""
+# The CFA's register, offset and expression; where the return address and frame pointer are saved.
+_Row = tuple[int, int, bytes, tuple[int, int], tuple[int, int]]
 
-    def __init__(self, common: _Common, arch: Arch) -> None:
+
+@lru_cache(maxsize=4096)
+def _rule(row: _Row, arch: Arch, late_in_slot: bool) -> Rule | None:
+    """Few are distinct, so sites share them."""
+    register, offset, expression, returns, frame = row
+    stored = False
+    if expression:
+        register, offset, rest = _register_plus_offset(expression)
+        stored = rest == bytes([_DEREF])
+        if rest and not stored:  # an x86-64 PLT slot, which has pushed a word by its 11th byte
+            offset += 8 * late_in_slot
+    base = _base(register, arch)
+    return None if base is None else Rule(base, offset, stored, *returns, *frame)
+
+
+def _base(register: int, arch: Arch) -> int | None:
+    if register == arch.dwarf_stack_pointer:
+        return STACK_POINTER
+    return FRAME_POINTER if register == arch.dwarf_frame_pointer else None
+
+
+class _Interpreter:
+    """Runs one function's DW_CFA_* instructions (DWARF 5, 6.4.2), once and as far as is needed."""
+
+    def __init__(self, common: _Common, arch: Arch, program: bytes) -> None:
         self._common = common
         self._arch = arch
-        self._bases = {
-            arch.dwarf_stack_pointer: STACK_POINTER,
-            arch.dwarf_frame_pointer: FRAME_POINTER,
-        }
         self._cfa_register = self._cfa_offset = 0
         self._cfa_expression = b""
         self._saved: dict[int, tuple[int, int]] = {}
         self._initial: dict[int, tuple[int, int]] = {}
         self._remembered: list[tuple[int, int, bytes, dict[int, tuple[int, int]]]] = []
-
-    def rule_at(self, program: bytes, offset: int, address: int) -> Rule | None:
-        self._run(self._common.program, offset)
+        self._run_row(Cursor(common.program))
         self._initial = dict(self._saved)
-        self._run(program, offset)
-        register, cfa_offset, stored = self._cfa_register, self._cfa_offset, False
-        if self._cfa_expression:
-            register, cfa_offset, rest = _register_plus_offset(self._cfa_expression)
-            stored = rest == bytes([_DEREF])
-            if rest and not stored:  # an x86-64 PLT slot, which has pushed a word by its 11th byte
-                cfa_offset += 8 * (address & 15 >= 11)
-        if register not in self._bases:
-            return None
-        returns = self._saved.get(self._common.return_register, (UNCHANGED, 0))
-        frame = self._saved.get(self._arch.dwarf_frame_pointer, (UNCHANGED, 0))
-        return Rule(self._bases[register], cfa_offset, stored, *returns, *frame)
+        self._cursor = Cursor(program)
+        self._starts = [0]  # of each row so far, and of the next
+        self._rows: list[_Row] = []
 
-    def _run(self, program: bytes, until: int) -> None:
-        cursor = Cursor(program)
-        position = 0
-        while cursor.at < len(program) and position <= until:
-            code = cursor.byte()
+    def row_at(self, offset: int) -> _Row:
+        starts, unsaved = self._starts, (UNCHANGED, 0)
+        while starts[-1] <= offset:
+            length = self._run_row(self._cursor)
+            returns = self._saved.get(self._common.return_register, unsaved)
+            frame = self._saved.get(self._arch.dwarf_frame_pointer, unsaved)
+            cfa = self._cfa_register, self._cfa_offset, self._cfa_expression
+            self._rows.append((*cfa, returns, frame))
+            starts.append(starts[-1] + length)
+        return self._rows[bisect_right(starts, offset) - 1]
+
+    def _run_row(self, cursor: Cursor) -> int:
+        """Returns for how many bytes of code the row holds."""
+        program, code_scale = cursor.data, self._common.code_scale
+        while cursor.at < len(program):
+            code = program[cursor.at]
+            cursor.at += 1
             if code >> 6 == 1:
-                position += (code & 63) * self._common.code_scale
+                return (code & 63) * code_scale
+            if code == 0x0E:  # def_cfa_offset
+                self._cfa_offset = cursor.unsigned()
             elif code >> 6 == 2:
                 self._saved[code & 63] = (CFA, cursor.unsigned() * self._common.data_scale)
             elif code >> 6 == 3:
                 self._restore(code & 63)
             elif 2 <= code <= 4:
-                step = int.from_bytes(cursor.take(1 << (code - 2)), "little")
-                position += step * self._common.code_scale
+                return int.from_bytes(cursor.take(1 << (code - 2)), "little") * code_scale
             elif code:
                 self._extended(code, cursor)
+        return 2**64
 
     def _restore(self, register: int) -> None:
         self._saved[register] = self._initial.get(register, (UNCHANGED, 0))
@@ -225,7 +253,7 @@ class _Interpreter:
         scale = self._common.data_scale
         if code in (0x0C, 0x0D, 0x12):  # def_cfa, def_cfa_register, def_cfa_sf
             self._cfa_register, self._cfa_expression = cursor.unsigned(), b""
-        if code in (0x0C, 0x0E):  # and def_cfa_offset
+        if code == 0x0C:
             self._cfa_offset = cursor.unsigned()
         elif code in (0x12, 0x13):  # and def_cfa_offset_sf
             self._cfa_offset = cursor.signed() * scale
@@ -254,9 +282,9 @@ class _Interpreter:
             cursor.unsigned()
             self._saved[register] = (UNDEFINED, 0)
         elif code in (0x10, 0x16):  # expression, val_expression
-            base, offset, rest = _register_plus_offset(cursor.take(cursor.unsigned()))
-            simple = code == 0x10 and not rest and base in self._bases
-            self._saved[register] = (self._bases[base], offset) if simple else (UNDEFINED, 0)
+            source, offset, rest = _register_plus_offset(cursor.take(cursor.unsigned()))
+            base = _base(source, self._arch) if code == 0x10 and not rest else None
+            self._saved[register] = (UNDEFINED, 0) if base is None else (base, offset)
         else:
             raise ValueError(f"unknown call-frame instruction {code:#x}")
 

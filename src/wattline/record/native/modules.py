@@ -9,7 +9,7 @@ from wattline.core.frame import Frame
 from wattline.record.cpython.locate import is_interpreter
 from wattline.record.journal import Journal
 from wattline.record.native.arch import this_arch
-from wattline.record.native.binary import MALFORMED, Binary
+from wattline.record.native.binary import MALFORMED, SYSTEM_DEBUG, Binary
 from wattline.record.native.cfi import FOLLOW_FRAME_POINTER, Rule
 from wattline.record.native.golang import GoSymbols
 from wattline.record.native.symbols import DebugSymbols, SymbolTable
@@ -19,8 +19,9 @@ from wattline.record.procfs import Mapping
 _LIGHT_DEBUG_BYTES = 2 * 2**20
 _LIGHT_SYMBOL_TABLE_BYTES = 2 * 2**20
 _NAMING_TURN_S = 0.02
-# Large debug information is read only for a library that does some of the work itself.
-_WORTHWHILE_SHARE = 0.01
+# Large debug information is read only for a library that does some of the work itself. The
+# system's, whose lines no user can change, only for one that does much of it.
+_WORTHWHILE_SHARE, _WORTHWHILE_SYSTEM_SHARE, _WORTHWHILE_SAMPLES = 0.01, 0.1, 5
 _MOST_OPEN_MODULES = 200
 
 # A location, the rule for finding its caller, and its module.
@@ -32,6 +33,7 @@ class Module:
         self.name = os.path.basename(path)
         self.binary = binary
         self.is_python = is_interpreter(path)
+        self.is_shown = False  # in a stack that was kept; until then nothing in it needs a name
         self.own_samples = 0
         self._journal = journal
         self._main = main
@@ -49,13 +51,11 @@ class Module:
         if self.binary is None:
             frame = Frame(f"({self.name})", module=self.name)
             return self._journal.location(frame), FOLLOW_FRAME_POINTER, self
-        rule: Rule | None = FOLLOW_FRAME_POINTER
+        rule: Rule | None = FOLLOW_FRAME_POINTER  # only code without tables has this very object
         with suppress(*MALFORMED):
             for table in self.binary.frame_tables:
                 if found := table.lookup(address, self._arch):
                     self._function_starts[address], rule = found
-                    # Only code without tables has the very object FOLLOW_FRAME_POINTER.
-                    rule = _RULES.setdefault(rule, rule)
                     break
         location = self._journal.append("locations", (self._index, address))
         self._sites[address] = site = (location, rule, self)
@@ -68,10 +68,11 @@ class Module:
         while self._symbols and self._unnamed and time.monotonic() < deadline:
             self._name(self._unnamed.pop())
 
-    def name_fully(self, all_samples: int) -> None:
+    def name_fully(self, all_samples: float) -> None:
         if self._unnamed and self._symbols is None:
             self._open_symbols(math.inf)
-        worthwhile = self._main or self.own_samples > _WORTHWHILE_SHARE * all_samples
+        share = _WORTHWHILE_SYSTEM_SHARE if _is_systems(self._debug) else _WORTHWHILE_SHARE
+        worthwhile = self._main or self.own_samples > max(share * all_samples, _WORTHWHILE_SAMPLES)
         if self._debug and self._debug.unchanged and worthwhile:
             self._symbols = DebugSymbols.of(self._debug, self.name) or self._symbols
             self._unnamed = list(self._sites)
@@ -93,7 +94,8 @@ class Module:
         with suppress(*MALFORMED):
             if self._debug is None:
                 self._debug = binary if binary.debug_bytes else binary.separate_debug_file()
-            if self._debug and self._debug.debug_bytes <= _LIGHT_DEBUG_BYTES:
+            is_light = self._debug and self._debug.debug_bytes <= _LIGHT_DEBUG_BYTES
+            if self._debug and is_light and not _is_systems(self._debug):
                 self._symbols = DebugSymbols.of(self._debug, self.name)
                 if self._debug is not binary:
                     self._debug.file.close()
@@ -113,7 +115,8 @@ class Module:
         self._journal.name_location(location, frames or [Frame(nameless, module=self.name)])
 
 
-_RULES: dict[Rule | None, Rule | None] = {}  # few are distinct, so sites share them
+def _is_systems(debug: Binary | None) -> bool:
+    return debug is not None and debug.path.startswith(SYSTEM_DEBUG)
 
 
 class Modules:
@@ -140,19 +143,24 @@ class Modules:
 
     def name_cheaply(self) -> None:
         deadline = time.monotonic() + _NAMING_TURN_S
-        for module in sorted(self._modules.values(), key=lambda module: -module.own_samples):
+        for module in sorted(self._shown(), key=lambda module: -module.own_samples):
             if time.monotonic() < deadline:
                 module.name_cheaply(deadline + _NAMING_TURN_S)
 
-    def name_fully(self) -> None:
-        all_samples = sum(module.own_samples for module in self._modules.values())
-        for module in self._modules.values():
+    def name_fully(self, other_samples: float) -> None:
+        """`other_samples` is as many as would have fallen in Python code."""
+        all_samples = other_samples + sum(module.own_samples for module in self._shown())
+        for module in self._shown():
             module.name_fully(all_samples)
 
     def close(self) -> None:
         for module in self._modules.values():
             module.close()
 
+    def _shown(self) -> list[Module]:
+        return [module for module in self._modules.values() if module.is_shown]
+
     def _retire(self, module: Module) -> None:
-        module.name_fully(all_samples=2**62)
+        if module.is_shown:
+            module.name_fully(all_samples=math.inf)
         module.close()

@@ -1,7 +1,6 @@
 """Turns the kernel's timer samples into call stacks, and keeps none of their raw memory."""
 
 import os
-import struct
 import time
 from collections.abc import Sequence
 
@@ -9,6 +8,7 @@ from wattline.core.frame import KERNEL, Frame
 from wattline.core.mpi import is_mpi_library
 from wattline.core.schema import CLOCK_CPU, CLOCK_USER_CPU, MPI_SAMPLES, SAMPLES
 from wattline.record import procfs
+from wattline.record.cpython.locate import is_interpreter
 from wattline.record.cpython.sampler import PythonSampler
 from wattline.record.easing import SAMPLES_PER_STEP
 from wattline.record.journal import Journal
@@ -16,19 +16,17 @@ from wattline.record.managed.engines import Engines
 from wattline.record.native.arch import this_arch
 from wattline.record.native.modules import Modules
 from wattline.record.native.unwind import AddressSpace, unwind
-from wattline.record.perf import syscall
+from wattline.record.perf.sampling import ABI_64, SAMPLE_HEAD, registers_and_stack
 
 # About 500 a second, and no multiple of a round period that a program might keep to.
 PERIOD_NS = 2_003_000
-_STACK_BYTES = 16 * 1024
 _BUDGET = 0.15  # of one CPU, however many threads run
-_ABI_64 = 2
 _MODE_MASK, _MODE_KERNEL = 7, 1
-_WORD = struct.Struct("<Q")
-_START = struct.Struct("<ii8xQ")
 
 
 class NativeSampler:
+    stack_bytes = 16 * 1024
+
     def __init__(self, journal: Journal, modules: Modules, python: PythonSampler) -> None:
         self.sees_kernel = False
         self.period_ns = PERIOD_NS  # may be changed until the event is opened
@@ -37,17 +35,17 @@ class NativeSampler:
         self._modules = modules
         self._python = python
         self._arch = this_arch()
-        self._registers = struct.Struct(f"<{self._arch.perf_registers.bit_count()}QQ")
         self._spaces: dict[int, AddressSpace] = {}
         self._skipped: dict[int, tuple[int, int]] = {}
         self._with_mpi: set[int] = set()
         self._keep_one_in = 1
         self._cost_ns = 0.0
         self._unwound = self._cut_short = 0
+        self._deep_stacks = 0  # in the latest batch
 
-    def event(self, flags: int) -> syscall.Event:
-        registers = self._arch.perf_registers
-        return syscall.Event(flags, syscall.TASK_CLOCK, self.period_ns, registers, _STACK_BYTES)
+    @property
+    def reads_live_memory(self) -> bool:
+        return bool(self._deep_stacks or self.engines)
 
     def is_python_thread(self, tid: int) -> bool:
         return tid in self._python.threads
@@ -59,12 +57,14 @@ class NativeSampler:
             self.map_code(pid, mapping)
 
     def replace_program(self, pid: int) -> None:
-        self.engines.forget(pid)
+        self.forget_process(pid)
         self._spaces[pid] = AddressSpace(pid, self._modules)
 
     def start_task(self, pid: int, tid: int, parent_pid: int) -> None:
         if pid not in self._spaces:
             self._spaces[pid] = AddressSpace(pid, self._modules, self._spaces.get(parent_pid))
+            if self._python.expects(parent_pid):
+                self._python.expect(pid)
         self._spaces[pid].threads.add(tid)
 
     def end_task(self, pid: int, tid: int) -> None:
@@ -77,6 +77,7 @@ class NativeSampler:
     def forget_process(self, pid: int) -> None:
         self._spaces.pop(pid, None)
         self._with_mpi.discard(pid)
+        self._python.forget(pid)
         self.engines.forget(pid)
 
     def map_code(self, pid: int, mapping: procfs.Mapping) -> None:
@@ -85,16 +86,20 @@ class NativeSampler:
             self.engines.notice(pid, mapping)
             if is_mpi_library(os.path.basename(mapping.path)):
                 self._with_mpi.add(pid)
+            elif is_interpreter(mapping.path):
+                self._python.expect(pid)
 
     def expect(self, samples: int, elapsed_ns: int) -> None:
         """With many busy threads, or in a long run, keeps fewer samples, each for more time."""
         affordable = _BUDGET * max(elapsed_ns, 10_000_000)
         skipped = max(int(samples * self._cost_ns / affordable), self._unwound // SAMPLES_PER_STEP)
+        self._deep_stacks = 0
         self._keep_one_in = min(1 + skipped, 50)
 
     def sample(self, when: int, flags: int, body: memoryview) -> None:
-        pid, tid, abi = _START.unpack_from(body)
-        if abi != _ABI_64 or (self.is_python_thread(tid) and pid not in self._with_mpi):
+        pid, tid, abi = SAMPLE_HEAD.unpack_from(body)
+        self._python.notice_running(pid, tid, when)
+        if abi != ABI_64 or (self.is_python_thread(tid) and pid not in self._with_mpi):
             return
         skipped, last_periods = self._skipped.get(tid, (0, 1))
         periods = skipped + 1
@@ -104,10 +109,7 @@ class NativeSampler:
             return
         self._skipped[tid] = 0, periods
         before = time.thread_time_ns()
-        *registers, reserved = self._registers.unpack_from(body, _START.size)
-        start = _START.size + self._registers.size
-        copied = _WORD.unpack_from(body, start + reserved)[0] if reserved else 0
-        stack = body[start : start + (copied & ~7)]
+        registers, stack = registers_and_stack(body)
         clock = CLOCK_CPU if self.sees_kernel else CLOCK_USER_CPU
         if not self.is_python_thread(tid) and (
             locations := self.locations(pid, tid, registers, stack)
@@ -119,7 +121,10 @@ class NativeSampler:
             )
         elif pid in self._with_mpi:  # Python's stacks end where it calls MPI
             sites, _ = unwind(self._spaces[pid], self._arch, registers, stack)
-            entry = [site[0] for site in sites if is_mpi_library(site[2].name)][-1:]
+            entry = []
+            for location, _, module in sites:
+                if is_mpi_library(module.name):
+                    entry, module.is_shown = [location], True
             self._journal.add(
                 MPI_SAMPLES, when, tid, self._journal.stack(entry), periods * self.period_ns, clock
             )
@@ -137,9 +142,13 @@ class NativeSampler:
         if engine and (chore := engine.chore(tid)):
             return [self._journal.location(chore)]
         sites, whole = unwind(space, self._arch, registers, stack)
-        if pid not in self._python.unreadable and any(site[2].is_python for site in sites):
+        modules = {site[2] for site in sites}
+        if pid not in self._python.unreadable and any(module.is_python for module in modules):
             return []
+        for module in modules:
+            module.is_shown = True
         self._unwound += 1
+        self._deep_stacks += len(stack) >= self.stack_bytes
         self._cut_short += not whole
         if not sites:
             return [self._journal.location(Frame("(unknown code)"))]

@@ -1,9 +1,10 @@
 """Function names, files and lines for addresses in a binary."""
 
 import os
-import struct
-from bisect import bisect_left
+from array import array
+from bisect import bisect_left, bisect_right
 from contextlib import suppress
+from itertools import compress, count
 from typing import Any
 
 from symbolic.debuginfo import Archive
@@ -13,8 +14,8 @@ from wattline.core.frame import Frame
 from wattline.core.symbol_names import readable
 from wattline.record.native.binary import Binary
 
-_SYMBOL = struct.Struct("<IB3xQQ")
-_FUNCTION_KINDS = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
+_SYMBOL_BYTES = 24  # a name of 4, a kind of 1, then from the 8th an address and a size
+_IS_FUNCTION = bytes(kind & 15 in (2, 10) for kind in range(256))  # STT_FUNC and STT_GNU_IFUNC
 
 
 class SymbolTable:
@@ -23,20 +24,25 @@ class SymbolTable:
     def __init__(self, section: Any, module: str) -> None:
         self._module = module
         self._names: bytes = section.stringtable.data() if section else b""
-        self._functions = sorted(
-            (address, size, name)
-            for name, kind, address, size in _SYMBOL.iter_unpack(section.data() if section else b"")
-            if kind & 15 in _FUNCTION_KINDS and address and size
-        )
+        table = section.data() if section else b""
+        words = memoryview(table).cast("Q")
+        self._name_starts = memoryview(table).cast("I")[:: _SYMBOL_BYTES // 4]
+        self._starts, self._sizes = words[1::3], words[2::3]
+        functions = compress(count(), table[4::_SYMBOL_BYTES].translate(_IS_FUNCTION))
+        defined = filter(self._sizes.__getitem__, filter(self._starts.__getitem__, functions))
+        self._order = array("I", sorted(defined, key=self._starts.__getitem__))
 
     def frames(self, address: int) -> list[Frame]:
-        after = bisect_left(self._functions, (address + 1,))
-        start, size, _ = self._functions[after - 1] if after else (0, 0, 0)
-        if address >= start + size:
+        start_of = self._starts.__getitem__
+        if not (after := bisect_right(self._order, address, key=start_of)):
+            return []
+        start = start_of(self._order[after - 1])
+        symbols = self._order[bisect_left(self._order, start, key=start_of) : after]
+        if address >= start + max(map(self._sizes.__getitem__, symbols)):
             return []
         aliases = [
             self._names[at : self._names.index(0, at)].decode(errors="replace")
-            for _, _, at in self._functions[bisect_left(self._functions, (start,)) : after]
+            for at in sorted(map(self._name_starts.__getitem__, symbols))
         ]
         # Of `malloc` and `__libc_malloc`, the first is the one that people write.
         plainest = min(aliases, key=lambda name: (name.count("_"), len(name)))

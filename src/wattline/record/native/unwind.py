@@ -1,13 +1,14 @@
 """Walks a copy of a thread's stack from the sampled instruction out to its entry point."""
 
-import os
 from bisect import bisect_right, insort
 from collections.abc import Sequence
+from contextlib import closing
 
 from wattline.record.managed.engine import Engine, Snapshot
+from wattline.record.memory import Memory, Unreadable
 from wattline.record.native.arch import Arch
 from wattline.record.native.cfi import CFA, STACK_POINTER, UNCHANGED, UNDEFINED
-from wattline.record.native.modules import Modules, Site
+from wattline.record.native.modules import Module, Modules, Site
 from wattline.record.procfs import Mapping
 
 _MOST_FRAMES = 512
@@ -25,6 +26,7 @@ class AddressSpace:
         self.sites: dict[int, Site | None] = {}
         self._modules = modules
         self._mappings: list[Mapping] = list(parent._mappings) if parent else []
+        self._opened: dict[Mapping, tuple[Module, int]] = {}  # with its bias
         self._program: str | None = parent._program if parent else None
 
     def add(self, new: Mapping) -> None:
@@ -54,10 +56,14 @@ class AddressSpace:
     def site(self, address: int) -> Site | None:
         if (mapping := self._mapping_at(address)) is None:
             return None
-        module = self._modules.of(self.pid, mapping, main=mapping.path == self._program)
+        module, bias = self._opened.get(mapping, (None, 0))
+        if module is None or module.binary is None:  # it may have been closed for others
+            module = self._modules.of(self.pid, mapping, main=mapping.path == self._program)
+            bias = module.binary.bias(mapping) if module.binary else 0
+            if mapping.inode:
+                self._opened[mapping] = module, bias
         if len(self.sites) > _MOST_SITES:
             self.sites.clear()
-        bias = module.binary.bias(mapping) if module.binary else 0
         site = self.sites[address] = module.site(address - bias)
         return site
 
@@ -68,7 +74,7 @@ def unwind(
     """The sites, innermost first, and whether they reach as far as the stack can be followed."""
     sites, wanted = _walk(space, arch, registers, memoryview(stack).cast("Q"))
     if not wanted:
-        return sites, True
+        return sites, len(sites) < _MOST_FRAMES
     # Outer frames outlive the few milliseconds since the sample, so the process still has them.
     top = registers[arch.stack_pointer] + len(stack)
     size = min(max(wanted - top, 0) + _LIVE_STACK_BYTES, 2**23)
@@ -82,9 +88,9 @@ def unwind(
 
 def _live_stack(pid: int, address: int, size: int) -> bytes:
     try:
-        with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-            return os.pread(memory.fileno(), size & ~7, address & ~7)
-    except (OSError, OverflowError):
+        with closing(Memory(pid)) as memory:
+            return memory.up_to(address & ~7, size & ~7)
+    except (OSError, Unreadable):
         return b""
 
 
@@ -96,12 +102,14 @@ def _walk(
     stack = bottom = registers[arch.stack_pointer]
     frame = registers[arch.frame_pointer]
     link = None if arch.link_register is None else registers[arch.link_register]
-    known, engine = space.sites, space.engine
+    known, engine, mask = space.sites, space.engine, arch.address_mask
     snapshot = engine and Snapshot(registers, words, bottom, space.is_generated)
     sites: list[Site] = []
     at = 0
     try:
-        while len(sites) < _MOST_FRAMES and (site := known.get(address) or space.site(address)):
+        for _ in range(_MOST_FRAMES):
+            if not (site := known.get(address) or space.site(address)):
+                break
             if engine and snapshot:
                 site = engine.explain(site, address, frame, snapshot, not sites)
             sites.append(site)
@@ -125,7 +133,7 @@ def _walk(
             if CFA <= frame_base < UNCHANGED and (at := bases[frame_base] + frame_offset) >= bottom:
                 frame = words[(at - bottom) >> 3]
             # One byte back lies in the call itself, and so on the caller's line.
-            address, stack, link = (link & arch.address_mask) - 1, cfa, None
+            address, stack, link = (link & mask) - 1, cfa, None
     except IndexError:
         return sites, at if at - bottom < 2**23 else None
     return sites, None

@@ -4,7 +4,7 @@ import struct
 from contextlib import suppress
 
 from wattline.core.frame import Frame
-from wattline.record.managed.memory import Memo, Unreadable, Witness
+from wattline.record.memory import Memo, Unreadable, Witness
 from wattline.record.node.functions import Functions
 from wattline.record.node.heap import Heap, is_reference
 from wattline.record.node.positions import BytecodeOffsets, Positions, split

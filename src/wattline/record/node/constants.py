@@ -9,7 +9,8 @@ from itertools import chain, compress
 from typing import Self
 
 from wattline.core.frame import Frame
-from wattline.record.managed.engine import GC, JIT, Unsupported
+from wattline.record.managed.engine import GC, JIT
+from wattline.record.memory import Unsupported
 from wattline.record.native.binary import Binary
 
 _SYMBOL = struct.Struct("<8xQQ")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from wattline.core.frame import Frame
-from wattline.record.managed.memory import Memo, Unreadable, Witness
+from wattline.record.memory import Memo, Unreadable, Witness
 from wattline.record.node.heap import Heap, is_reference, small
 
 _LINE_END = re.compile(r"\n")

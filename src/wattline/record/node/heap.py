@@ -1,6 +1,6 @@
 """Reads V8's objects. A reference has its lowest bit set; a small integer is in the upper half."""
 
-from wattline.record.managed.memory import Memo, Memory, Unreadable, Witness
+from wattline.record.memory import Memo, Memory, Unreadable, Witness
 from wattline.record.node.constants import Constants
 
 _WEAK = 2

@@ -6,7 +6,7 @@ from wattline.core.frame import Frame
 from wattline.core.schema import NONE
 from wattline.record.journal import Journal
 from wattline.record.managed.engine import FRAMELESS, HALF_FRAME, Engine, Snapshot
-from wattline.record.managed.memory import Memo, Memory, Unreadable, Witness
+from wattline.record.memory import Memo, Memory, Unreadable, Witness
 from wattline.record.native.cfi import FOLLOW_FRAME_POINTER, Rule
 from wattline.record.native.modules import Site
 from wattline.record.node.code import Bytecode, Code, CodeSpace

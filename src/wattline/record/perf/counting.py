@@ -2,9 +2,9 @@
 
 import errno
 import time
-from collections.abc import Sequence
 
 from wattline.record.journal import Journal
+from wattline.record.loop import Loop
 from wattline.record.pacer import Paced
 from wattline.record.perf import syscall
 from wattline.record.perf.backoff import Backoff
@@ -28,8 +28,8 @@ _WHOLE, _NOTABLE_REST = 0.95, 0.2
 
 
 class Counting:
-    def __init__(self, journal: Journal, tree: ProcessTree, settings: Settings) -> None:
-        self._journal, self._tree = journal, tree
+    def __init__(self, journal: Journal, tree: ProcessTree, loop: Loop, settings: Settings) -> None:
+        self._journal, self._tree, self._loop = journal, tree, loop
         self._period_ns = _PERIOD_WITH_STACKS_NS if settings.stacks else _PERIOD_NS
         self._reader: Inherited | Polled | None = None
         self._plan: Plan | None = None
@@ -40,21 +40,23 @@ class Counting:
             reason, remedy = syscall.explain_refusal(error)
             journal.caveat("counters_refused", f"Nothing was counted: {reason}. {remedy}")
 
-    def start(self, *, attached: bool) -> Paced:
+    def open(self, *, attached: bool) -> None:
         """Just before a launch, on the thread that launches; or once the tree is known."""
-        if plan := self._plan:
-            has_frequency = frequency_hz(online_cpus()[0]) is not None
-            self._tally = Tally(self._journal, list(plan.events), has_frequency=has_frequency)
-            self._reader = None if attached else self._inherit(plan)
-            if self._reader is None:
-                self._reader = Polled(plan.groups, self._tally, self._tree)
-                self._reader.find(from_their_start=False)
-            self._describe(plan)
-        if isinstance(self._reader, Polled):
-            return Paced(self.take, _POLL_PERIOD_S, budget=0.02)
-        return Paced(self.take, _TAKE_PERIOD_S)
+        if not (plan := self._plan):
+            return
+        has_frequency = frequency_hz(online_cpus()[0]) is not None
+        self._tally = Tally(self._journal, list(plan.events), has_frequency=has_frequency)
+        if inherited := None if attached else self._inherit(plan):
+            self._reader = inherited
+            self._loop.jobs.append(Paced(self._take, _TAKE_PERIOD_S))
+            self._loop.watch_rings(inherited.wake_fds, self._take)
+        else:
+            self._reader = Polled(plan.groups, self._tally, self._tree)
+            self._reader.find(from_their_start=False)
+            self._loop.jobs.append(Paced(self._take, _POLL_PERIOD_S, budget=0.02))
+        self._describe(plan)
 
-    def expect(self, pid: int) -> None:
+    def follow_children(self, pid: int) -> None:
         """Before another process than ours starts a part of the program."""
         if isinstance(self._reader, Inherited):
             syscall.allow_descriptors(_MOST_INHERITED_EVENTS)
@@ -65,16 +67,12 @@ class Counting:
                 message = f"Some ranks were not counted: {reason}. {remedy}"
                 self._journal.caveat("counters_refused", message)
 
-    def follow(self, pid: int) -> None:
+    def find_threads(self) -> None:
         """Once the program is in the tree."""
         if isinstance(self._reader, Polled):
             self._reader.find()
 
-    @property
-    def wake_fds(self) -> Sequence[int]:
-        return self._reader.wake_fds if self._reader else ()
-
-    def take(self, now: int) -> None:
+    def _take(self, now: int) -> None:
         if self._reader:
             self._reader.take(now)
         if isinstance(self._reader, Inherited):

@@ -6,6 +6,7 @@ The kernel allows that from Linux 6.12 on.
 import fcntl
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from operator import itemgetter
 
 from wattline.core.schema import NONE
@@ -38,8 +39,9 @@ class Decoder:
         for data in rings:
             for kind, _, body in records(data):
                 if kind == SAMPLE:
-                    _, tid, time = _SAMPLE_HEAD.unpack_from(body)
-                    samples.append((time, tid, decode_group(body, _SAMPLE_HEAD.size)))
+                    with suppress(struct.error, IndexError):  # two CPUs wrote to one ring
+                        _, tid, time = _SAMPLE_HEAD.unpack_from(body)
+                        samples.append((time, tid, decode_group(body, _SAMPLE_HEAD.size)))
                 elif kind == _READ and len(body) == _FINAL.size:
                     finals.append(_FINAL.unpack(body))
         hz: dict[int, float | None] = {}

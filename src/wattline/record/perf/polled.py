@@ -61,8 +61,6 @@ class _Thread:
 
 
 class Polled:
-    wake_fds: Sequence[int] = ()
-
     def __init__(self, planned: Sequence[Planned], tally: Tally, tree: ProcessTree) -> None:
         self._planned = planned
         self._tally = tally

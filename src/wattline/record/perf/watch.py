@@ -11,14 +11,15 @@ from wattline.core.schema import LOSSES, SWITCHES, TASK_EXEC, TASK_EXIT, TASK_RE
 from wattline.core.units import NS_PER_S
 from wattline.record.easing import MOST_SWITCH_RECORDS
 from wattline.record.journal import Journal
+from wattline.record.native.arch import this_arch
 from wattline.record.perf import syscall
 from wattline.record.perf.rings import HEADER, SAMPLE, TIME, Stream, online_cpus, records
 from wattline.record.procfs import Mapping
 
 if TYPE_CHECKING:
-    from wattline.record.mpi import MpiSampler
-    from wattline.record.native.sampler import NativeSampler
+    from wattline.record.perf.sampling import Sampler
 
+EVENTS_PER_CPU = 3
 _COMM, _EXIT, _FORK, _MMAP2, _SWITCH = 3, 4, 7, 10, 14
 _CAUSED_BY_EXEC = 0x2000
 _IDS = struct.Struct("<ii")
@@ -38,12 +39,8 @@ _STORM_NS = NS_PER_S // 4
 class PerfWatch:
     """With `tids` empty, watches what this thread starts next, from that program's exec on."""
 
-    def __init__(
-        self,
-        journal: Journal,
-        sampler: "NativeSampler | MpiSampler | None",
-        tids: Sequence[int] = (),
-    ) -> None:
+    def __init__(self, journal: Journal, sampler: "Sampler | None", tids: Sequence[int]) -> None:
+        self.born: set[int] = set()  # processes that still live, since the caller emptied this
         self._journal = journal
         self._sampler = sampler
         self._streams: list[Stream] = []
@@ -51,7 +48,7 @@ class PerfWatch:
         self._drained_at = self._calm_at = self._switch_records = 0
         self.switches_until: int | None = None  # set once they are too many to record
         cpus = len(online_cpus())
-        syscall.allow_descriptors(3 * cpus * (len(tids) + 1))
+        syscall.allow_descriptors(EVENTS_PER_CPU * cpus * (len(tids) + 1))
         roomy = _ALL_RINGS_BYTES / cpus / (_SWITCH_RING + _TASK_RING + _SAMPLE_RING)
         for scale in [*(scale for scale in (4, 2) if scale <= roomy), 1, 0.5, 0.25]:
             try:
@@ -72,12 +69,14 @@ class PerfWatch:
         add(syscall.Event(user | syscall.CONTEXT_SWITCH), _SWITCH_RING)
         mappings = syscall.MMAP if self._sampler else 0
         add(syscall.Event(user | syscall.TASK | syscall.COMM | mappings), _TASK_RING)
-        if self._sampler:
+        if sampler := self._sampler:
+            copied = this_arch().perf_registers, sampler.stack_bytes
+            timer = syscall.Event(base, syscall.TASK_CLOCK, sampler.period_ns, *copied)
             try:
-                add(self._sampler.event(base), _SAMPLE_RING)
-                self._sampler.sees_kernel = True
+                add(timer, _SAMPLE_RING)
+                sampler.sees_kernel = True
             except PermissionError:
-                add(self._sampler.event(user), _SAMPLE_RING)
+                add(timer._replace(flags=user), _SAMPLE_RING)
 
     def follow(self, tids: Sequence[int]) -> None:
         for stream in self._streams:
@@ -95,8 +94,9 @@ class PerfWatch:
                 time = now
                 for kind, flags, body in records(data):
                     at = _IDS.size if kind == SAMPLE else len(body) - TIME.size
-                    (time,) = TIME.unpack_from(body, at)
-                    self._pending.append((time, kind, flags, body))
+                    if len(body) >= _TRAILER_BYTES:
+                        (time,) = TIME.unpack_from(body, at)
+                        self._pending.append((time, kind, flags, body))
                 if stream.was_full(data):
                     self._journal.add(LOSSES, time, now)
         if self._pending:
@@ -107,7 +107,10 @@ class PerfWatch:
                 samples = sum(record[1] == SAMPLE for record in self._pending)
                 self._sampler.expect(samples, now - self._drained_at)
             for record in self._pending[:ready]:
-                self._handle(*record)
+                try:
+                    self._handle(*record)
+                except struct.error:  # it is shorter than its kind's layout
+                    self._journal.add(LOSSES, record[0], record[0])
             del self._pending[:ready]
         self._drained_at = now
 
@@ -157,11 +160,14 @@ class PerfWatch:
         elif kind == _FORK:
             pid, parent_pid, tid, parent_tid = _FAMILY.unpack_from(body)
             self._journal.task(time, TASK_START, pid, tid, parent=parent_tid)
+            if pid == tid:
+                self.born.add(pid)
             if sampler:
                 sampler.start_task(pid, tid, parent_pid)
         elif kind == _EXIT:
             pid, _, tid, _ = _FAMILY.unpack_from(body)
             self._journal.task(time, TASK_EXIT, pid, tid)
+            self.born.discard(tid)
             if sampler:
                 sampler.end_task(pid, tid)
         elif kind == _MMAP2 and sampler:

@@ -12,6 +12,15 @@ _LONGEST_C_STRING = 128
 _TRUSTED_S = 0.05
 _MOST_REMEMBERED = 20_000
 
+DENIED = (
+    "its memory may not be read. Start it under `wattline profile`, or allow attaching with: "
+    "sudo sysctl kernel.yama.ptrace_scope=0"
+)
+
+
+class Unsupported(Exception):  # noqa: N818
+    """The runtime is laid out in a way that we do not know."""
+
 
 class Unreadable(Exception):  # noqa: N818
     """The memory is not what we took it for: the program changed it, or has ended."""
@@ -48,8 +57,7 @@ class Memory:
             raise Unreadable from None
 
     def read(self, address: int, size: int) -> bytes:
-        data = self.up_to(address, size)
-        if len(data) != size:
+        if len(data := self.up_to(address, size)) != size:
             raise Unreadable
         return data
 
