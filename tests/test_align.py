@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from support.commands import PYTHON, assert_adds_up, assert_refused, by_name, shown, wattline
 from support.meter_logs import IDLE_W, WATTS, Meter, Run
+from support.synthetic import PID, Script
 
 from wattline import Recording, WattlineError, load
 from wattline.analysis.attribution import attribute
@@ -89,6 +90,54 @@ def test_the_log_of_another_run_is_refused(tmp_path, seed):
 def test_correlation_corrects_a_wrong_clock(merge):
     _, alignment = merge(Run(), Meter(clock_error_s=-3599.3))
     assert alignment["clock_error_s"] == pytest.approx(-3599.3, abs=0.1)
+
+
+def bursts_log(path, starts, duration_s, clock_error_s=None, period_s=1.0):
+    """A slow meter that sees the same steady work several times. The run is the one at 100 s."""
+    times = np.arange(0.3, 400, period_s)
+    watts = 40 + np.random.default_rng(0).standard_normal(len(times))
+    for start in starts:
+        watts += 45 * ((times >= start) & (times < start + duration_s))
+    zero = 0 if clock_error_s is None else 1.8e9 - 100 + clock_error_s
+    path.write_text("time_s,power_w\n" + "".join(map("{},{}\n".format, times + zero, watts)))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("starts", "duration_s", "clock_error_s"),
+    [([100], 5, None), ([100], 5, 3600), ([40, 100, 160], 20, 3), ([40, 100, 160], 5, -3)],
+)
+def test_a_lone_burst_is_found_and_stamps_choose_among_repeats(
+    tmp_path, starts, duration_s, clock_error_s
+):
+    log = bursts_log(tmp_path / "plug.csv", starts, duration_s, clock_error_s)
+    profile = import_log(log, into=Run(duration_s, shape="steady").script.profile())
+    assert profile.imports[0]["alignment"]["offset_s"] == pytest.approx(100, abs=1)
+
+
+@pytest.mark.parametrize(("starts", "clock_error_s"), [([30, 38, 100, 200], None), ([100], 20)])
+def test_a_doubtful_burst_is_refused_with_the_place_that_fits(tmp_path, starts, clock_error_s):
+    log = bursts_log(tmp_path / "plug.csv", starts, 5, clock_error_s)
+    with pytest.raises(WattlineError, match=r"--at=(99|100|199|200)\.\d+=0"):
+        import_log(log, into=Run(5, shape="steady").script.profile())
+
+
+def test_one_edge_does_not_place_a_run(tmp_path):
+    script = Script(120)
+    script.runs(PID, 0.4, 120)
+    log = bursts_log(tmp_path / "plug.csv", [100], 120, clock_error_s=0, period_s=10)
+    alignment = import_log(log, into=script.profile()).imports[0]["alignment"]
+    assert alignment["clock_error_s"] == pytest.approx(0, abs=5)
+
+
+def test_stamps_without_a_year_are_of_the_runs_own(tmp_path):
+    run, log = Run(10), tmp_path / "plug.txt"
+    began = run.script.facts["start_unix_s"]
+    stamps = [datetime.fromtimestamp(began + second, UTC) for second in range(-5, 20)]
+    log.write_text("".join(f"{stamp:%b %d %T} 50 W\n" for stamp in stamps))
+    for at, offset_s in (((), 5), ([(f"{stamps[7]:%F %T}", 0)], 7)):
+        profile = import_log(log, into=run.script.profile(), timezone="UTC", at=at)
+        assert profile.imports[0]["alignment"]["offset_s"] == pytest.approx(offset_s)
 
 
 def test_timestamps_align_what_correlation_cannot(tmp_path):
@@ -178,7 +227,7 @@ def test_the_command_aligns_a_real_run_and_leaves_its_recording_alone(tmp_path):
     watts = 20 + 30 * (np.searchsorted(bursts, times) % 2)
     log.write_text("time_s,power_w\n" + "".join(map("{:.3f},{}\n".format, times, watts)))
     before = job.read_bytes()
-    assert_refused(wattline("import", log, "--into", job, "-o", job), "new name")
+    assert_refused(wattline("import", log, "--into", job, "-o", job), "cannot write")
     done = wattline("import", log, "--into", job, "-o", merged, "--json")
     assert json.loads(done.stdout)["alignment"]["clock_error_s"] == pytest.approx(0, abs=0.05)
     assert job.read_bytes() == before

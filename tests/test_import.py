@@ -14,6 +14,7 @@ from wattline.logs.importing import import_log
 
 PLAIN = "time_s,power_w\n0,10\n1,20.5\n2,30\n"
 PLAIN_J = 40.5
+RECORDS = [{"time_s": n, "plug": {"power_w": watts}} for n, watts in enumerate((10, 20.5, 30))]
 
 
 @pytest.fixture
@@ -56,6 +57,10 @@ def steady(times, watts=10):
         "time_s,cpu_w,total_w,limit_w\n0,1,10,99\n1,1,20.5,99\n2,1,30,99\n",
         "ts,watts\n1700000000000,10\n1700000001000,20.5\n1700000002000,30\n",
         "time_s,energy_mj\n0,1000\n1,16250\n2,41500\n",
+        "time_s,host,gpu,power_w\n0,a,7,10\n1,a,7,20.5\n2,a,90,30\n",
+        json.dumps(RECORDS),
+        json.dumps([RECORDS], indent=1).replace("\n", "\r\n").encode("utf-16"),
+        json.dumps(RECORDS).removesuffix("]") + ",",
     ],
 )
 def test_a_table_reads_the_same_however_it_is_saved(read, content):
@@ -73,6 +78,12 @@ def test_a_table_reads_the_same_however_it_is_saved(read, content):
         ("1.2.2024 23:59:59", "2.2.2024 0:0:0"),
         ("31 Mar 2024 23:59:59", "1 April 2024 00:00:00"),
         ("20240331T235959", "20240401T000000"),
+        ("20240331_235959", "20240401_000000"),
+        ("20240331235959", "20240401000000"),
+        ("2024-03-31_23-59-59", "2024-04-01_00-00-00"),
+        ("Dec 31 23:59:59", "Jan  1 00:00:00"),
+        ("Feb 28 23:59:59", "Mar  1 00:00:00"),
+        ("Feb 29 23:59:59", "Mar  1 00:00:00"),
         ("23:59:59.25", "00:00:00.25"),
         (" 2024- 3- 2  9: 7: 6. 96", " 2024- 3- 2  9: 7: 7.096"),
         ("45382.5", str(45382.5 + 1 / 86400)),
@@ -141,7 +152,9 @@ def test_a_totals_row_is_not_a_reading(read):
 
 
 def test_a_pause_of_the_meter_server_is_a_gap(read):
-    profile = read("time_s,power_w,phase\n0,10,a\n2,10,a\n2,,paused\n5,10,b\n6,10,b\n")
+    rows = "0,10,a\n2,10,a\n2,,paused\n5,10,b\n6,10,b\n"
+    assert read('time_s,"nic, modelled (W)",phase\n' + rows).origin == "modelled"
+    profile = read("time_s,power_w,phase\n" + rows)
     assert profile.total_j == 30
     assert list(notes(profile)) == ["gap"]
 
@@ -195,23 +208,27 @@ def test_thinning_keeps_every_joule_and_every_gap(read, seed):
 
 
 @pytest.mark.parametrize("has_polars", [True, False])
-@pytest.mark.parametrize("form", ["plain", "commas", "stamps"])
+@pytest.mark.parametrize("form", ["plain", "commas", "stamps", "dates"])
 def test_a_large_table_gives_the_same_with_or_without_polars(read, monkeypatch, has_polars, form):
     if has_polars:
         pytest.importorskip("polars")
     else:
         monkeypatch.setitem(sys.modules, "polars", None)
-    count, note = 45_000, "x" * 200  # three blocks
+    monkeypatch.setattr("wattline.logs.source.BLOCK_BYTES", 2**18)
+    count, note = 9_000, "x" * 80  # four blocks
     watts = np.round(np.random.default_rng(0).uniform(1, 9, count), 2)
     times = [f"{row / 100:.2f}" for row in range(count)]
-    if form == "stamps":
-        times = [f"2024-05-20 10:{row // 6000:02}:{row % 6000 / 100:05.2f}" for row in range(count)]
+    header = {"stamps": "time", "dates": "date;time"}.get(form, "time_s")
+    if header != "time_s":
+        stamp = "2024-05-20 {}" if form == "stamps" else "5/20/2024;{} PM"
+        clocks = (f"10:{row // 6000:02}:{row % 6000 / 100:05.2f}" for row in range(count))
+        times = list(map(stamp.format, clocks))
     lines = [f"{time};{note};{value}" for time, value in zip(times, watts, strict=True)]
-    lines.insert(30_000, f"{times[30_000]};{note};7;7")
-    text = "\n".join([f"time{'_s' * (form != 'stamps')};note;power_w", *lines])
+    lines.insert(3000, f"{times[3000]};{note};7;7")
+    text = "\n".join([f"{header};note;power_w", *lines])
     profile = read(text.replace(".", ",") if form == "commas" else text)
     assert profile.total_j == pytest.approx((watts[1:] + watts[:-1]).sum() / 200, rel=1e-9)
-    assert "(1): line 30002" in notes(profile)["broken_rows"]
+    assert "(1): line 3002" in notes(profile)["broken_rows"]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -267,7 +284,7 @@ def test_bad_input_is_refused_and_loses_nothing(tmp_path):
     log, output = tmp_path / "log.csv", tmp_path / "old.wattline"
     log.write_text(PLAIN)
     output.write_text("old")
-    assert_refused(wattline("import", log, "-o", log), "new name")
+    assert_refused(wattline("import", log, "-o", log), "cannot write")
     assert_refused(wattline("import", tmp_path / "absent.csv", "-o", output), "absent.csv")
     assert_refused(wattline("import", log, "--column", "gpu", "-o", output), "gpu", "power_w")
     assert_refused(wattline("import", log, "--voltage", "nan"), "--voltage")
@@ -294,6 +311,9 @@ def minute(header, row):
         ("time,Voltage (V),Current (A),Power", "@,250,0.4,50", {"unit": "W"}),
         ("", "# 50", {"unit": "W"}),
         ("", "[@] 50 W", {}),
+        ("time,host,gpu,power_w", "@,a,0,10\n@,a,1,10\n@,b,0,10\n@,b,1,20", {}),
+        ("time,host,gpu,power_w", "@,a,0,25\n@,a,1,25\n@,b,0,9\n@,b,1,9", {"column": "a"}),
+        ("channel,time,power_w", "L1,@,20\nL2,@,30\ntotal,@,50", {}),
         ("", "@,123 INFO power=50000mW voltage=230.1V", {}),
         ("", "#     Instantaneous power reading:   50 Watts", {}),
         ("", '{"time": "@", "plug": {"power_w": 50, "on": true}}', {}),
@@ -303,6 +323,29 @@ def minute(header, row):
 def test_only_what_was_drawn_is_counted(read, header, row, options):
     profile = read(minute(header, row), **options)
     assert (profile.total_j, profile.duration_s) == pytest.approx((3000, 60))
+
+
+@pytest.mark.parametrize("name", ["host", "server"])
+def test_more_devices_than_the_first_rows_show_are_added_up(read, name):
+    rows = (f"{second},n{host},2\n" for second in range(4) for host in range(250))
+    assert read(f"time_s,{name},power_w\n" + "".join(rows)).total_j == pytest.approx(1500)
+
+
+def test_a_load_in_a_column_called_gpu_names_no_device(read):
+    loads = random.Random(0).choices(range(95, 101), k=61)
+    rows = (f"{second},{load},50\n" for second, load in enumerate(loads))
+    assert read("time_s,gpu,power_w\n" + "".join(rows)).total_j == pytest.approx(3000)
+
+
+def test_lines_stamped_without_a_year(read):
+    profile = read("Mar 14 10:00:00 50 W\nMar 15 10:00:00 50 W\nMar 16 10:00:00 50 W\n")
+    assert profile.duration_s == 2 * 86400
+    assert "start_unix_s" not in profile.recording.nodes[0].facts
+
+
+def test_a_damaged_json_array_is_refused_and_not_cut_short(read):
+    with pytest.raises(WattlineError, match="object 3"):
+        read(json.dumps(RECORDS * 2).replace("30", "3 0", 1))
 
 
 def test_a_state_that_alternates_is_not_a_device(read):

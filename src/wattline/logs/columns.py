@@ -11,9 +11,9 @@ from wattline.core.errors import WattlineError
 from wattline.logs import formats
 from wattline.logs.formats import Wanted
 from wattline.logs.options import RULES, Options
-from wattline.logs.sheet import READING_NAME, Sheet, is_number, parse_number
+from wattline.logs.sheet import READING_NAME, Sheet, is_number
 from wattline.logs.source import Source
-from wattline.logs.table import column_key
+from wattline.logs.table import column_key, parse_number
 from wattline.logs.units import WATTS, Unit, header_unit, parse_unit, split_unit
 
 UNITS_NAME = "units?|unit_of_measurement"
@@ -22,6 +22,7 @@ _POWER_NAME = r"(.*_)?a?(power|pwr)"
 _POWER_FACTOR = r"(.*_)?(power_?factor|pf|cos_?(phi|φ))(_.*)?"
 _NOT_A_READING = r"(.*_)?(limit|cap|tdp|apparent|reactive|factor|min|max|peak|std|stdev)(_.*)?"
 _TOTAL = r"(.*_)?(total|sum)(_.*)?"
+_MODELLED = r".*_modelled_w"  # as the meter server names a constant of a rig
 _RISING = r"(.*_)?(cumulative|accumulated|counter|cum)(_.*)?"
 _PER_STEP = r"(.*_)?(delta|interval|step|increment)(_.*)?"
 
@@ -40,7 +41,7 @@ def unit_of(sheet: Sheet, index: int, *, stated: bool = False) -> Unit | None:
     """From the header, the cells, a column of units, or, unless it must be `stated`, the format."""
     key = column_key(sheet.header[index])
     fixed = (unit for pattern, unit in sheet.format.units if re.fullmatch(pattern, key))
-    in_cells = (split_unit(cell)[1] for cell in sheet.cells(index)[:1])
+    in_cells = (split_unit(cell)[1] for cell in sheet.cells(index, 1))
     beside = (
         parse_unit(cell)
         for other in sheet.find(UNITS_NAME)
@@ -99,7 +100,7 @@ def choose_columns(
             sheet.format.name,
             _rule(sheet, index, unit, options, source, mark),
             inside=names.get(_holder(sheet, index, wanted, chosen)),
-            origin=sheet.format.origin,
+            origin="modelled" if index in sheet.find(_MODELLED) else sheet.format.origin,
             shown_only=wanted.shown_only,
         )
         voltage, current = (_beside(sheet, index, one) for one in ("voltage", "current"))
@@ -173,20 +174,16 @@ def _is_reading(sheet: Sheet, index: int) -> bool:
 
 def _only_reading(sheet: Sheet, source: Source, taken: set[int]) -> int:
     """Columns may overlap, so they are never added up unasked."""
-    numeric = [
-        one
-        for one in range(len(sheet.header))
-        if _is_reading(sheet, one) or sheet.mostly(one, is_number)
-    ]
-    numeric = [one for one in numeric if one not in {*taken, *sheet.find("|index|unnamed_0")}]
-    plain = [one for one in numeric if one not in sheet.find(_NOT_A_READING)] or numeric
+    free = sorted(set(range(len(sheet.header))) - {*taken, *sheet.find("|index|unnamed_0")})
+    numeric = [one for one in free if _is_reading(sheet, one) or sheet.mostly(one, is_number)]
+    plain = sorted(set(numeric) - set(sheet.find(_NOT_A_READING))) or numeric
     units = {index: unit for index in plain if (unit := unit_of(sheet, index))}
     groups = [[one for one in units if units[one].quantity == kind] for kind in _READINGS]
-    unitless = [one for one in plain if one not in units]
+    unitless = set(plain) - units.keys()
     # Volts times amperes is no stand-in for a column of power, even for one that lacks its unit.
-    groups.insert(2, [one for one in unitless if one in sheet.find(_POWER_NAME)])
+    groups.insert(2, [one for one in sheet.find(_POWER_NAME) if one in unitless])
     groups += [
-        [one for one in unitless if one in sheet.find(name)]
+        [one for one in sheet.find(name) if one in unitless]
         for name in (READING_NAME, "value|state", ".*")
     ]
     candidates = next(filter(None, groups), [])
@@ -195,7 +192,7 @@ def _only_reading(sheet: Sheet, source: Source, taken: set[int]) -> int:
             f"has no column of power, current or energy among {listed(sheet.header, 12)}: "
             "pass --column and --unit"
         )
-    totals = [one for one in candidates if one in sheet.find(_TOTAL)]
+    totals = [one for one in sheet.find(_TOTAL) if one in candidates]
     varying = [one for one in candidates if sheet.has_header or len(set(sheet.cells(one))) > 1]
     filled = [one for one in candidates if sheet.mostly(one, is_number)]
     for narrowed in (candidates, filled, totals, varying):

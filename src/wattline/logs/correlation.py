@@ -96,7 +96,7 @@ def best_match(power: Series, resolution_s: float, activity: Activity) -> Match 
         strength=float(score[peak]),
         uncertainty_s=max(float(np.ptp(near)) * step_s, resolution_s) / 2,
         cycle_s=cycle_s,
-        is_simple=bool(by_chance < _LEAST_AGAINST_CHANCE and swings < _LEAST_SWINGS),
+        is_simple=bool(swings < (_LEAST_SWINGS if by_chance < _LEAST_AGAINST_CHANCE else 2)),
         is_whole=is_whole,
         rival_correlation=rival,
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from wattline.core.arrays import Floats, quantile
 from wattline.core.caveat import Caveat, listed
 from wattline.core.domain import Domain
 from wattline.logs.columns import domain_name, unit_of
-from wattline.logs.formats import GENERIC, PERF_STAT, Format, Wanted
+from wattline.logs.formats import GENERIC, PERF_STAT, Wanted
 from wattline.logs.layout import Layout
 from wattline.logs.options import Options
 from wattline.logs.rows import Rows
@@ -41,10 +42,12 @@ class Splitter:
 
     def split(self, rows: Rows, times: Callable[[Rows], Floats]) -> Iterator[tuple[Key, Rows]]:
         if self._layout.keys:
-            keys = list(zip(*(rows.texts[index] for index in self._layout.keys), strict=True))
+            columns = [rows.texts[index] for index in self._layout.keys]
+            keys = list(zip(*(column.tolist() for column in columns), strict=True))
             numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-            device = np.array([numbers[key] for key in keys])
-            yield from ((key, rows.where(device == number)) for key, number in numbers.items())
+            device = np.fromiter(map(numbers.__getitem__, keys), np.int32, len(keys))
+            groups = np.split(np.argsort(device, kind="stable"), np.cumsum(np.bincount(device)))
+            yield from ((key, rows.where(mine)) for key, mine in zip(numbers, groups, strict=False))
             return
         self._turns = self._turns or _turns(times(rows))
         if self._turns == 1:
@@ -52,7 +55,7 @@ class Splitter:
             return
         device = (self._rows + np.arange(len(rows.lines))) % self._turns
         self._rows += len(rows.lines)
-        for turn in np.unique(device).tolist():
+        for turn in sorted(device[: self._turns].tolist()):
             yield (str(turn),), rows.where(device == turn)
 
 
@@ -72,35 +75,59 @@ def chosen_devices(
 ) -> tuple[list[Trace], list[Caveat]]:
     """The traces to add up: rows of volts, or of a part of another row, must not be among them."""
     keys, known = list(found), layout.sheet.format
+    labels = _labels(keys)
     if layout.asked and found:
-        keys = list(dict.fromkeys(_named_device(name, keys, source) for name in layout.asked))
+        named = (_named_devices(name, labels, layout, source) for name in layout.asked)
+        keys = list(dict.fromkeys(chain.from_iterable(named)))
     elif known is GENERIC and len(keys) > 1:
-        keys = _addable(keys, layout, source)
+        keys = _addable(labels, layout, source)
     traces = [trace for key in keys for trace in found[key]]
-    if known is GENERIC and len(keys) == 1 == len(traces):
-        column, domain = layout.columns[0].domain, traces[0].domain
-        name = column.name if len(found) == 1 else domain.name
-        traces = [traces[0]._replace(domain=domain._replace(name=name, component=column.component))]
+    if known is not PERF_STAT and len(found) > (known is GENERIC):
+        traces = [
+            _of_device(trace, labels[key], is_alone=len(traces) == 1)
+            for key in keys
+            for trace in found[key]
+        ]
     if len(found) < 2 or layout.asked or (layout.keys and known is not GENERIC):
         return traces, []
     message = f"The rows are those of {len(found)} devices, which are added up."
     if len(keys) < len(found):
-        names = listed([key[0] for key in keys])
+        names = listed([labels[key] for key in keys])
         message = f"Of {len(found)} kinds of rows, those of {names} count. --column chooses others."
     return traces, [Caveat("devices", message)]
 
 
-def _named_device(name: str, keys: list[Key], source: Source) -> Key:
-    for key in keys:
-        if column_key(key[0]) == column_key(name):
-            return key
-    raise source.error(f"has no {name} for --column, only {listed([key[0] for key in keys], 12)}")
+def _labels(keys: list[Key]) -> dict[Key, str]:
+    """Without the parts that tell nothing more, such as a host that all devices are on."""
+    kept: list[int] = []
+    for part in range(len(keys[0]) if keys else 0):
+        before, after = (
+            {tuple(key[n] for n in one) for key in keys} for one in (kept, [*kept, part])
+        )
+        kept += [part] * (len(after) > len(before))
+    return {key: " ".join([key[part] for part in kept] or key) for key in keys}
 
 
-def _addable(keys: list[Key], layout: Layout, source: Source) -> list[Key]:
+def _of_device(trace: Trace, label: str, *, is_alone: bool) -> Trace:
+    domain = trace.domain
+    component = "other" if domain.component == "system" and not is_alone else domain.component
+    name = f"{domain.name} {label}" if label else domain.name
+    return trace._replace(domain=domain._replace(name=name, component=component))
+
+
+def _named_devices(name: str, labels: dict[Key, str], layout: Layout, source: Source) -> list[Key]:
+    wanted = column_key(name)
+    if keys := [key for key in labels if wanted in map(column_key, (labels[key], *key))]:
+        return keys
+    known = [*labels.values(), *(layout.sheet.header[one.position] for one in layout.columns)]
+    raise source.error(f"has no {name} for --column, only {listed(known, 12)}")
+
+
+def _addable(labels: dict[Key, str], layout: Layout, source: Source) -> list[Key]:
     def having(words: set[str], among: list[Key]) -> list[Key]:
-        return [key for key in among if words & set(column_key(key[0]).split("_"))]
+        return [key for key in among if words & set(column_key(labels[key]).split("_"))]
 
+    keys = list(labels)
     left, column = keys, layout.columns[0]
     if layout.row_units is None and not unit_of(layout.sheet, column.position):
         # A column such as `value` holds whatever each row's label says.
@@ -110,25 +137,17 @@ def _addable(keys: list[Key], layout: Layout, source: Source) -> list[Key]:
             left = [key for key in keys if key not in others]
             left = having(own, left) or left
     if having(_PACKAGE, left):
-        left = [key for key in left if key not in having(_IN_PACKAGE, left)]
+        inner = having(_IN_PACKAGE, left)
+        left = [key for key in left if key not in inner]
     wholes = having(_WHOLE, left)
     if not left or len(wholes) > 1:
-        names = listed([key[0] for key in keys], 12)
+        names = listed(list(labels.values()), 12)
         raise source.error(f"has rows of {names}: name those to add up with --column")
     return wholes or left
 
 
-def device_domain(known: Format, domain: Domain, key: Key, options: Options) -> Domain | None:
-    """A column's domain for one device. None if the user asked for another."""
-    if known is PERF_STAT:
-        return _event_domain(domain, key, options)
-    if not key:
-        return domain
-    component = "other" if domain.component == "system" else domain.component
-    return domain._replace(name=f"{domain.name} {key[0]}", component=component)
-
-
-def _event_domain(domain: Domain, key: Key, options: Options) -> Domain | None:
+def event_domain(domain: Domain, key: Key, options: Options) -> Domain | None:
+    """For one of perf stat's events. None if the user asked for another."""
     *part, event = key
     asked = [column_key(name) for name in options.column]
     if asked and not any(column_key(event).endswith(name) for name in asked):

@@ -1,6 +1,5 @@
 """Makes a recording of a meter's log, alone or together with a run."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
@@ -10,14 +9,12 @@ from wattline.analysis.attribution import attribute
 from wattline.core.caveat import listed
 from wattline.core.container import Chunk
 from wattline.core.errors import WattlineError
-from wattline.core.files import is_same_file
+from wattline.core.files import check_outputs
 from wattline.core.machine import Machine
 from wattline.core.profile import Profile
 from wattline.core.recording import NodeRecording, Recording
 from wattline.core.units import NS_PER_S
-from wattline.logs.alignment import Point
-from wattline.logs.merging import merge_log
-from wattline.logs.options import Options
+from wattline.logs.options import Options, Point
 from wattline.logs.reading import read_log
 from wattline.logs.stamps import time_zone
 from wattline.logs.storing import Path, add_log, file_name, idle_watts
@@ -43,18 +40,14 @@ def import_log(
         raise WattlineError(f"import has no option {listed(sorted(unknown))}")
     settings = Options(**options)
     time_zone(settings.timezone)
-    for what, path in (("the log", log), ("the idle log", idle), ("the recording", into)):
-        if (
-            output is not None
-            and isinstance(path, str | os.PathLike)
-            and is_same_file(output, path)
-        ):
-            raise WattlineError(f"{os.fspath(output)} is {what} being read: give -o a new name")
+    check_outputs([output], [log, idle, None if isinstance(into, Profile) else into])
     if into is None and (at or node or settings.align != "auto"):
         raise WattlineError("--at, --align and --node need a recording to align with: pass --into")
     if into is None:
         recording = _alone(log, settings, idle)
     else:
+        from wattline.logs.merging import merge_log
+
         original = into.recording if isinstance(into, Profile) else Recording.open(into)
         chunks = [chunk for n, one in enumerate(original.nodes) for chunk in one.chunks(n)]
         recording = Recording(chunks, original.name)

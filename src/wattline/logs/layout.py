@@ -12,14 +12,16 @@ from wattline.core.errors import WattlineError
 from wattline.logs import formats
 from wattline.logs.columns import UNITS_NAME, Column, choose_columns, named_column, unit_of
 from wattline.logs.options import Options
-from wattline.logs.sheet import TIME_NAME, Sheet, decimal_marks, is_number, parse_number
+from wattline.logs.sheet import TIME_NAME, Sheet, is_number
 from wattline.logs.source import Source
 from wattline.logs.stamps import DAY_S, Stamps, is_stamp
-from wattline.logs.table import column_key
+from wattline.logs.table import SUMMARY, column_key, decimal_marks, parse_number
 from wattline.logs.units import Unit, header_unit, parse_unit, split_unit
 
 UNIX_S = (8e8, 4e9)  # 1995 to 2096: only one unit puts a number in this range
 SERIAL_OF_1970_S = 25569 * DAY_S  # spreadsheets count days from the end of 1899
+_CROWD = 20  # rows at one moment, each with a label of its own
+FOOTER_LINES = 8
 _TOPOLOGY = "package|die|node|core|cpu"
 _NOT_THE_TIME = r"(.*_)?(cpu|user|sys|idle|gpu|zone|delta|step)_?time(_.*)?|time_?zone"
 
@@ -50,6 +52,13 @@ class Layout(NamedTuple):
     row_units: int | None  # a column of units that differ from row to row
     asked: tuple[str, ...]  # the devices that --column names
 
+    def sums_up(self, cells: list[str]) -> bool:
+        """For one of the last rows. In a column of devices, `total` is only another device."""
+        first = next((index for index, cell in enumerate(cells) if cell.strip()), None)
+        return first not in (None, *self.keys) and bool(
+            SUMMARY.fullmatch(cells[first or 0].strip())
+        )
+
 
 def plan(sheet: Sheet, options: Options, source: Source) -> Layout:
     summary = None
@@ -61,7 +70,7 @@ def plan(sheet: Sheet, options: Options, source: Source) -> Layout:
             sheet = sheet._replace(sample=rows)
     mark = options.decimal or _decimal_mark(sheet)
     timing = _timing(sheet, options, source, mark)
-    keys = _keys(sheet) or _taking_turns(sheet, timing, options)
+    keys = _keys(sheet, timing, options)
     asked = _asked_devices(sheet, keys, options)
     options = replace(options, column=[name for name in options.column if name not in asked])
     numbers = dict([timing.number] if timing.number else [])
@@ -129,53 +138,76 @@ def _own_mark(sheet: Sheet, index: int, usual: str, source: Source) -> str:
     return "," if unclear else usual
 
 
-def _keys(sheet: Sheet) -> tuple[int, ...]:
+def _keys(sheet: Sheet, timing: Timing, options: Options) -> tuple[int, ...]:
+    """The columns that tell devices apart."""
     found = sheet.find(sheet.format.keys)
     if sheet.format is formats.PERF_STAT:
         return tuple(found)
+    if sheet.format is formats.GENERIC:
+        named = [one for one in found if _names_devices(sheet, one)]
+        return (*named, *_taking_turns(sheet, named, timing, options))
     if not sheet.has_header and sheet.format.keys:
         found = [one for one in range(len(sheet.header)) if sheet.mostly(one, _names_gpu)]
-    devices = {
-        index: sum(count > 1 for count in Counter(sheet.cells(index)).values())
-        for index in found
-        if not any("." in cell and is_number(cell) for cell in sheet.cells(index)[:9])
-    }
+    # nvidia-smi names a GPU in several ways, of which some are the same for all.
+    devices = {one: sum(count > 1 for count in Counter(sheet.cells(one)).values()) for one in found}
     best = max(devices, key=devices.__getitem__, default=None)
-    if best is not None and devices[best] > 1:
-        return (best,)
-    # Home Assistant and InfluxDB write one series after another, so a second may come much later.
-    return tuple(sheet.find("entity_id|field")[:1]) if sheet.format is formats.GENERIC else ()
+    return (best,) if best is not None and devices[best] > 1 else ()
 
 
-def _taking_turns(sheet: Sheet, timing: Timing, options: Options) -> tuple[int, ...]:
-    """A column of any name whose few labels come round in the same order, again and again."""
-    if sheet.format is not formats.GENERIC or options.phases:
-        return ()
+def _names_devices(sheet: Sheet, index: int) -> bool:
+    """One name is enough: where series follow each other, a second may come much later."""
+    labels = sheet.cells(index)
+    if not sheet.mostly(index, is_number):
+        return bool(labels)
+    if index in sheet.find("gpu|sensor"):  # under these, a number may be a load or a reading
+        return _come_round(labels)
+    return len(set(labels)) > 1 and all(label.isdecimal() for label in labels[:9])
+
+
+def _come_round(labels: list[str]) -> bool:
+    """Whether a few labels take turns, in the same order again and again."""
+    count = len(set(labels))
+    return (
+        1 < count <= len(labels) / 2
+        and len(set(pairwise(labels))) <= 2 * count
+        and sum(one != other for one, other in pairwise(labels)) > 0.9 * (len(labels) - 1)
+    )
+
+
+def _taking_turns(sheet: Sheet, named: list[int], timing: Timing, options: Options) -> list[int]:
+    """A column of any name that tells apart the rows of one moment, if `named` do not."""
+    clock = timing.number[:1] if timing.number else timing.stamp
+    if options.phases or not clock:
+        return []
+
+    def kinds(*columns: int) -> int:
+        return len({tuple(row[one] for one in columns if one < len(row)) for row in sheet.sample})
+
     for index in range(min(len(sheet.header), 40)):
         labels = sheet.cells(index)
-        count = len(set(labels))
         if (
-            1 < count <= len(labels) / 3
-            and len(set(pairwise(labels))) <= 2 * count
-            and sum(one != other for one, other in pairwise(labels)) > 0.9 * len(labels)
-            and not sheet.mostly(index, lambda cell: is_number(cell) or is_stamp(cell))
-            and index not in sheet.find(sheet.format.phases)
-            and _share_times(sheet, timing, count)
+            kinds(*named, index) == kinds(*named)
+            or index in (*clock, *sheet.find(sheet.format.phases))
+            or sheet.mostly(index, lambda cell: is_number(cell) or is_stamp(cell))
         ):
-            return (index,)
-    return ()
+            continue
+        count = len(set(labels))
+        if _come_round(labels) and count <= len(labels) / 3 and _share_times(sheet, timing, count):
+            return [index]
+        # There may be too many devices for the sample to show them coming round.
+        if kinds(*clock, index) == len(sheet.sample) > _CROWD * kinds(*clock, *named):
+            return [index]
+    return []
 
 
 def _share_times(sheet: Sheet, timing: Timing, count: int) -> bool:
     """Whether rounds of so many rows are written at once, unlike a state that alternates."""
     if timing.number:
         times = _numbers(sheet, timing.number[0], _decimal_mark(sheet))
-    elif timing.stamp:
+    else:
         clocks = (re.search(r"\d+:[\d:.,]+", cell) for cell in sheet.cells(timing.stamp[-1]))
         stamps = Stamps()
         times = [stamps.seconds(clock[0]) or 0.0 for clock in clocks if clock]
-    else:
-        return False
     steps = np.sort(abs(np.diff(times)))
     within = len(steps) * (count - 1) // count
     return within > 0 and bool(steps[within * 3 // 4] < np.median(steps[within:]) / 3)

@@ -11,8 +11,8 @@ from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
 from wattline.core.recording import NodeRecording
 from wattline.core.units import duration
-from wattline.logs.alignment import Alignment, Point, align, sharpened, stamped_offset_s
-from wattline.logs.options import Options
+from wattline.logs.alignment import Alignment, align, sharpened, stamped_offset_s
+from wattline.logs.options import Options, Point
 from wattline.logs.reading import counted, read_log, with_whole
 from wattline.logs.storing import Path, add_log, idle_watts
 from wattline.logs.trace import Log, Trace, thinned

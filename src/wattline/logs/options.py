@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from wattline.core.domain import COMPONENTS, Kind
 from wattline.core.errors import WattlineError
 
+Point = tuple[float | str, float]  # a moment in the log, and the same in seconds into the run
 RULES: dict[str, Kind] = {
     "instant": "power",
     "mean": "mean",

@@ -33,8 +33,7 @@ class _Sample(NamedTuple):
 
 
 def is_powermetrics(source: Source) -> bool:
-    head = next(source.blocks())[:100_000]
-    return b"***" in head and any(map(_SAMPLE.search, lines_of(head)))
+    return any("***" in line and _SAMPLE.search(line) for line in source.head)
 
 
 def read_powermetrics(source: Source, options: Options, window: tuple[float, float] | None) -> Log:

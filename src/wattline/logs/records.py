@@ -2,16 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
-from wattline.logs.stamps import is_stamp
 from wattline.logs.units import parse_unit
 
 _LONGEST_LINE = 2**14
 _TIME = re.compile(
     r"\s*\[?(\d{9,19}(?:\.\d+)?(?![\d.])"
-    r"|(?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[ T_])?\d\d?:\d\d:\d\d(?:[.,]\d+)?"
+    r"|\d{8}[T_-]\d{6}"
+    r"|(?:\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[ T_]|[A-Z][a-z]{2} [ \d]?\d )?"
+    r"\d\d?:\d\d:\d\d(?:[.,]\d+)?"
     r"(?: ?[AP]M)?(?:Z|[-+]\d\d:?\d\d| UTC)?)\]?"
 )
 _READING = re.compile(
@@ -25,27 +25,29 @@ def fields_of(line: str) -> dict[str, str]:
     if len(line) > _LONGEST_LINE:
         return {}
     time = _TIME.match(line)
-    if time and not (is_stamp(time[1]) or ":" not in time[1]):
-        return {}
     fields = {"time": time[1]} if time else {}
     rest = line[time.end() :] if time else line
     if "{" in rest:
         try:
-            return dict(_flat(json.loads(rest[rest.index("{") : rest.rfind("}") + 1]))) | fields
+            return _flat(json.loads(rest[rest.index("{") : rest.rfind("}") + 1])) | fields
         except (ValueError, RecursionError):
             return {}
-    for found in _READING.finditer(rest if time else ""):
-        unit = found["unit"] if parse_unit(found["unit"] or "") else ""
-        if unit or (found["sign"] or "").strip() or found[0] == rest.strip():
-            name = found["name"] or "reading"
+    found = _READING.findall(rest if time else "")
+    for name, sign, number, unit in found:
+        is_alone = len(found) == 1 and rest.split() == f"{name} {number} {unit}".split()
+        unit = unit if parse_unit(unit) else ""
+        if unit or sign.strip() or is_alone:
+            name = name or "reading"
             name = name if name not in fields else f"{name} {len(fields)}"
-            fields[name] = f"{found['number']} {unit}".strip()
+            fields[name] = f"{number} {unit}".strip()
     return fields
 
 
-def _flat(value: Any, path: str = "") -> Iterator[tuple[str, str]]:
-    if not isinstance(value, dict | list):
-        yield path, "" if value is None else str(value)
-        return
-    for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
-        yield from _flat(inner, f"{path}.{name}" if path else str(name))
+def _flat(value: Any, path: str = "") -> dict[str, str]:
+    fields = {}
+    for name, inner in value.items() if type(value) is dict else enumerate(value):
+        if type(inner) in (dict, list):
+            fields |= _flat(inner, f"{path}{name}.")
+        else:
+            fields[f"{path}{name}"] = "" if inner is None else str(inner)
+    return fields

@@ -1,8 +1,6 @@
 """Reads a table's rows as arrays, a block at a time, and keeps account of the broken ones."""
 
-import math
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +8,14 @@ from numpy.typing import NDArray
 
 from wattline.core.arrays import Flags, Floats, Ints
 from wattline.logs.bulk import BulkReader, Parsed
-from wattline.logs.layout import Layout
-from wattline.logs.sheet import parse_number, sums_up
+from wattline.logs.layout import FOOTER_LINES, Layout
+from wattline.logs.sheet import read_numbers
 from wattline.logs.source import Source, lines_of
 from wattline.logs.stamps import Stamps
 from wattline.logs.trace import Faults
-from wattline.logs.units import OVERLOAD, Unit, split_unit
 
 Texts = NDArray[np.object_]
-_FOOTER_LINES = 8
+_PIECE_BYTES = 2**16
 _PAUSED = "paused"  # the label of an empty row that the meter server writes
 
 
@@ -54,41 +51,53 @@ class RowReader:
         self._stamps = stamps
         self._faults = faults
         self._after_header = True
+        self._line = layout.sheet.first_line  # the next to be read
         sheet = layout.sheet
         labels = [one for one in (layout.phases, layout.row_units) if one is not None]
         self._texts = list({*layout.keys, *labels, *sheet.find(sheet.format.latest_by)})
 
     def __iter__(self) -> Iterator[Rows]:
-        line = self._layout.sheet.first_line
         bulk = BulkReader(self._layout, self._texts)
         for block, parsed in bulk.read(self._blocks()):
-            rows = parsed and self._from_bulk(parsed, line)
-            yield rows or self._line_by_line(lines_of(block), line)
-            line += len(rows.lines) if rows else block.count(b"\n")
+            if rows := self._from_bulk(parsed):
+                yield rows
+            elif pieces := list(_pieces(block)):
+                # One odd line slows only the piece that it is in.
+                yield Rows.joined(
+                    [
+                        self._from_bulk(bulk.with_numpy(piece))
+                        or self._line_by_line(lines_of(piece), is_last=piece is pieces[-1])
+                        for piece in pieces
+                    ]
+                )
 
     def _blocks(self) -> Iterator[bytes]:
         blocks = self._source.blocks()
         yield next(blocks).split(b"\n", self._layout.sheet.first_line - 1)[-1]
         yield from blocks
 
-    def _from_bulk(self, parsed: Parsed, line: int) -> Rows | None:
-        seconds = None
-        if parsed.minutes:
-            starts, counts, within = parsed.minutes
-            minutes = [self._stamps.seconds(start) for start in starts]
-            if None in minutes:
-                return None
-            seconds = np.repeat(np.array(minutes, np.float64), counts) + within
-        return Rows(np.arange(line, line + parsed.height), seconds, parsed.numbers, parsed.texts)
+    def _from_bulk(self, parsed: Parsed | None) -> Rows | None:
+        if parsed is None:
+            return None
+        seconds = self._seconds(parsed.stamps)
+        if seconds is not None and np.isnan(seconds).any():
+            return None
+        if seconds is not None and parsed.minutes:
+            seconds = np.repeat(seconds, parsed.minutes[0]) + parsed.minutes[1]
+        lines = np.arange(self._line, self._line + parsed.height)
+        self._line += parsed.height
+        return Rows(lines, seconds, parsed.numbers, parsed.texts)
 
-    def _line_by_line(self, lines: list[str], first_line: int) -> Rows:
-        layout, sheet = self._layout, self._layout.sheet
+    def _line_by_line(self, lines: list[str], *, is_last: bool) -> Rows:
+        layout, sheet, first_line = self._layout, self._layout.sheet, self._line
+        self._line += len(lines)
+        footer = len(lines) - FOOTER_LINES * is_last
         fewest, most = layout.widths
         kept, table = [], []
         for position, cells in enumerate(sheet.split(lines)):
             if self._is_part(cells, lines[position]):
                 continue
-            if position >= len(lines) - _FOOTER_LINES and sums_up(cells):
+            if position >= footer and layout.sums_up(cells):
                 self._faults.add(first_line + position, "it sums up the other rows")
                 continue
             is_whole = len(cells) >= fewest and (len(cells) <= most or not any(cells[most:]))
@@ -103,7 +112,7 @@ class RowReader:
             return [cells[index] if index < len(cells) else "" for cells in table]
 
         numbers = {
-            index: _numbers(column(index), unit, layout.marks[index])
+            index: read_numbers(column(index), unit, layout.marks[index])
             for index, unit in layout.numbers.items()
         }
         texts = {one: np.array(list(map(str.strip, column(one))), object) for one in self._texts}
@@ -127,9 +136,10 @@ class RowReader:
     def _seconds(self, columns: list[list[str]]) -> Floats | None:
         if not columns:
             return None
-        if len(columns) > 1:  # a spreadsheet may have given the date a midnight of its own
-            columns[0] = [cell.removesuffix(" 00:00:00") for cell in columns[0]]
-        texts = (" ".join(parts).strip() for parts in zip(*columns, strict=True))
+        *dates, texts = columns
+        if dates:  # a spreadsheet may have given the date a midnight of its own
+            days = (cell.removesuffix(" 00:00:00") for cell in dates[0])
+            texts = list(map(" ".join, zip(days, texts, strict=True)))
         return np.array(list(map(self._stamps.seconds, texts)), np.float64)
 
     def _without_broken(
@@ -161,19 +171,11 @@ class RowReader:
         return rows.where(kept)
 
 
-def _numbers(cells: list[str], unit: Unit, mark: str) -> Floats:
-    if mark == ".":
-        with suppress(ValueError):
-            values = np.array(cells, np.float64)
-            return np.where(abs(values) < OVERLOAD, values, np.nan)
-    known = {cell: _number(cell.strip(), unit, mark) for cell in set(cells)}
-    return np.array([known[cell] for cell in cells], np.float64)
-
-
-def _number(cell: str, unit: Unit, mark: str) -> float:
-    """In the column's unit, although a meter that changes range may write the cell in another."""
-    digits, own = split_unit(cell)
-    value = parse_number(digits, mark)
-    if value is None or abs(value) >= OVERLOAD or (own and own.quantity != unit.quantity):
-        return math.nan
-    return value * (own.scale / unit.scale if own else 1.0)
+def _pieces(block: bytes) -> Iterator[bytes]:
+    """Of whole lines. The last is a large one, so that it holds all of a footer."""
+    start = 0
+    while start < len(block):
+        end = block.find(b"\n", start + _PIECE_BYTES) + 1
+        end = end if 0 < end < len(block) - _PIECE_BYTES else len(block)
+        yield block[start:end]
+        start = end

@@ -1,36 +1,38 @@
 """Finds the table in a text file: its separator, its header and its first rows."""
 
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
+from wattline.core.arrays import Floats
 from wattline.logs import formats
 from wattline.logs.formats import Format
 from wattline.logs.options import Options
 from wattline.logs.records import fields_of
-from wattline.logs.source import Source, lines_of
+from wattline.logs.source import Source
 from wattline.logs.stamps import is_stamp
 from wattline.logs.table import (
     MISSING,
     SEPARATORS,
-    SUMMARY,
     column_key,
-    decimal_marks,
     parse_number,
 )
-from wattline.logs.units import header_unit, parse_unit, split_unit
-
-__all__ = ["MISSING", "decimal_marks", "parse_number"]
+from wattline.logs.units import OVERLOAD, Unit, header_unit, parse_unit, split_unit
 
 TIME_NAME = re.compile(
     r"(.*_)?(time|timestamp|datetime|date|elapsed|epoch|uptime|zeit|datum|uhrzeit)(_.*)?"
     r"|.*time(stamp)?(_?[mun]?s)?|(ts?|stamp|unix|last_changed|last_updated)(_.*)?"
 )
 READING_NAME = re.compile(r"(.*_)?(power|pwr|energy|current|consumption)(_.*)?")
-_HEAD_BYTES, _PREAMBLE_LINES, _SAMPLE_ROWS, _FIRST_ROWS = 2**19, 3000, 200, 12
+_PREAMBLE_LINES, _SAMPLE_ROWS, _FIRST_ROWS = 3000, 200, 12
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A|#{3})")  # and not a spreadsheet's #VALUE!
 _MEASURED = re.compile(r"[\d.,]+ ?(%|[KMG]i?B|[MG]Hz)")
 # A word, with a unit or time of day that follows it after a space.
@@ -66,16 +68,16 @@ class Sheet(NamedTuple):
             yield cells
 
     def find(self, pattern: str | re.Pattern[str] | None) -> list[int]:
-        keys = enumerate(map(column_key, self.header))
-        return [index for index, key in keys if pattern and re.fullmatch(pattern, key)]
+        """The columns whose `column_key` matches."""
+        return list(_matching(tuple(self.header), pattern)) if pattern else []
 
-    def cells(self, column: int) -> list[str]:
+    def cells(self, column: int, most: int | None = None) -> list[str]:
         """The sample's cells in that column, but for empty ones."""
         cells = (row[column].strip() for row in self.sample if column < len(row))
-        return [cell for cell in cells if cell.casefold() not in MISSING]
+        return list(islice((cell for cell in cells if cell.casefold() not in MISSING), most))
 
     def mostly(self, column: int, test: Callable[[str], bool]) -> bool:
-        cells = self.cells(column)[:40]
+        cells = self.cells(column, 40)
         return 2 * sum(map(test, cells)) > len(cells)
 
     def is_aside(self, line: str) -> bool:
@@ -89,21 +91,47 @@ class Sheet(NamedTuple):
         )
 
     def is_header(self, line: str) -> bool:
-        return _trimmed(_cells(line, self.separator))[:3] == self.header[:3]
+        first = self.header[:3]
+        return first[0] in line and _trimmed(_cells(line, self.separator))[:3] == first
+
+
+@lru_cache(64)
+def _matching(header: tuple[str, ...], pattern: str | re.Pattern[str]) -> list[int]:
+    matches = re.compile(pattern).fullmatch
+    return [index for index, name in enumerate(header) if matches(column_key(name))]
 
 
 def is_number(cell: str) -> bool:
+    if cell.replace(".", "", 1).isdecimal():  # as most are, and a wide table has many
+        return True
     number = split_unit(cell.strip())[0]
     return any(parse_number(number, mark) is not None for mark in ".,")
 
 
-def sums_up(cells: list[str]) -> bool:
-    return bool(SUMMARY.fullmatch(next(filter(None, map(str.strip, cells)), "")))
+def read_numbers(cells: list[str], unit: Unit, mark: str) -> Floats:
+    """In the column's unit, although a meter that changes range may write a cell in another."""
+    digits, own = split_unit(first := cells[0].strip() if cells else "")
+    suffix = first.removeprefix(digits) if own == unit else ""
+    plain = [cell.removesuffix(suffix) for cell in cells] if suffix else cells
+    if mark == ",":  # a point then groups thousands, which takes a closer look
+        plain = [cell.replace(".", "?").replace(",", ".") for cell in plain]
+    with suppress(ValueError):
+        values = np.array(plain, np.float64)
+        return np.where(abs(values) < OVERLOAD, values, np.nan)
+    known = {cell: _number(cell.strip(), unit, mark) for cell in set(cells)}
+    return np.array([known[cell] for cell in cells], np.float64)
+
+
+def _number(cell: str, unit: Unit, mark: str) -> float:
+    digits, own = split_unit(cell)
+    value = parse_number(digits, mark)
+    if value is None or abs(value) >= OVERLOAD or (own and own.quantity != unit.quantity):
+        return math.nan
+    return value * (own.scale / unit.scale if own else 1.0)
 
 
 def find_sheet(source: Source, options: Options) -> Sheet:
-    block = next(source.blocks())
-    lines = lines_of(block[: block.find(b"\n", _HEAD_BYTES) + 1 or None])
+    lines = source.head
     fallback, named = None, _of_named_fields(lines)
     if named and lines[named.first_line - 1].rstrip().endswith("}"):
         return named

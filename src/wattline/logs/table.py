@@ -7,7 +7,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from wattline.core.caveat import listed
@@ -15,7 +15,7 @@ from wattline.core.errors import WattlineError
 from wattline.core.limits import read_at_most
 
 SEPARATORS = ",;\t| "
-_MOST_MIB, _LONGEST_NAME = 128, 60
+_MOST_MIB, _MOST_COLUMNS, _LONGEST_NAME = 128, 16_384, 60
 MISSING = {"", "-", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "nan", "null", "none"}
 MISSING |= {"<not counted>", "<not supported>"}  # perf's
 _NOT_PLAIN = re.compile(r"[^0-9.eE+-]")
@@ -43,6 +43,7 @@ def read_text(path: str | os.PathLike[str], most_mib: int = _MOST_MIB) -> str:
         raise WattlineError(f"{os.fspath(path)} is not UTF-8 text: save it as that") from None
 
 
+@lru_cache(2**14)
 def column_key(name: str) -> str:
     """What is left of a name without its case and punctuation: `Energy (J)` is `energy_j`."""
     return "_".join(re.findall(r"[^\W_]+", name.casefold()))
@@ -53,7 +54,7 @@ class Table:
         self.name, self.header, self.rows = name, header, rows
 
     def has(self, column: str) -> bool:
-        return column_key(column) in map(column_key, self.header)
+        return column_key(column) in self._by_key
 
     def texts(self, column: str) -> list[str]:
         """The cells as written, except that a column of decimal commas gets points."""
@@ -89,8 +90,11 @@ class Table:
 
     def is_numeric(self, column: str) -> bool:
         """Whether most of the cells that are not empty hold a number, going by a sample."""
-        cells = [cell for cell in self._cells(column) if cell.casefold() not in MISSING]
+        cells = self._cells(column)
         sample = cells[:: len(cells) // _SAMPLE + 1]
+        if any(cell.casefold() in MISSING for cell in sample):
+            cells = [cell for cell in cells if cell.casefold() not in MISSING]
+            sample = cells[:: len(cells) // _SAMPLE + 1]
         found = sum(any(parse_number(cell, mark) is not None for mark in ".,") for cell in sample)
         return 2 * found > len(sample)
 
@@ -103,16 +107,23 @@ class Table:
         cells = (cell for row in self.rows for cell in row.cells)
         return decimal_marks({cell for cell in cells if "." in cell or "," in cell})
 
+    @cached_property
+    def _columns(self) -> list[tuple[str, ...]]:
+        return list(zip(*(row.cells for row in self.rows), strict=False))
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[int]]:
+        columns: dict[str, list[int]] = {}
+        for index, name in enumerate(self.header):
+            columns.setdefault(column_key(name), []).append(index)
+        return columns
+
     def _cells(self, column: str) -> list[str]:
-        index = self._index(column)
-        return [row.cells[index] for row in self.rows]
+        return list(self._columns[self._index(column)]) if self.rows else []
 
     def _index(self, column: str) -> int:
-        found = [index for index, name in enumerate(self.header) if name == column] or [
-            index
-            for index, name in enumerate(self.header)
-            if column_key(name) == column_key(column)
-        ]
+        alike = self._by_key.get(column_key(column), [])
+        found = [index for index in alike if self.header[index] == column] or alike
         if len(found) != 1:
             count = "more than one" if found else "no"
             names = ", ".join(self.header)[:200]
@@ -138,6 +149,8 @@ def parse_table(text: str, name: str, naming: Sequence[str]) -> Table:
     header[0] = header[0].lstrip("# ")
     while not header[-1]:
         header.pop()
+    if len(header) > _MOST_COLUMNS:
+        raise WattlineError(f"{name} has over {_MOST_COLUMNS:,} columns")
     rows = [row for row in rows if row.cells[: len(header)] != header and not _is_aside(row.cells)]
     if len(rows) > 1 and _sums_up(rows):
         rows.pop()

@@ -7,11 +7,12 @@ import numpy as np
 
 from wattline.core.arrays import Floats
 from wattline.core.caveat import Caveat, listed
+from wattline.core.domain import Domain
 from wattline.core.units import quantity
 from wattline.logs import formats
 from wattline.logs.clock import ForwardClock
 from wattline.logs.columns import Column
-from wattline.logs.devices import Key, Splitter, chosen_devices, device_domain
+from wattline.logs.devices import Key, Splitter, chosen_devices, event_domain
 from wattline.logs.layout import SERIAL_OF_1970_S, UNIX_S, Layout, plan
 from wattline.logs.options import Options
 from wattline.logs.phases import Phases
@@ -89,7 +90,7 @@ class _Pass:
             if finished := [trace for one in device.integrators if (trace := one.finish())]:
                 found[key] = finished
             if device.count == 1 < self._rows and key and self._format is not formats.PERF_STAT:
-                self._broken.add(device.first_line, f"it is the only row of {key[0]}")
+                self._broken.add(device.first_line, f"it is the only row of {' '.join(key)}")
         broken = self._broken
         if broken.count > (max(_FEW_FAULTS, _MOST_BROKEN * self._rows) if found else 0):
             line = min(broken.reasons)
@@ -195,7 +196,10 @@ class _Pass:
         is_implied = timing.interval_s or timing.is_length or self._format.from_zero
         integrators = []
         for column in self._layout.columns:
-            if domain := device_domain(self._format, column.domain, key, self._options):
+            domain: Domain | None = column.domain
+            if self._format is formats.PERF_STAT:
+                domain = event_domain(column.domain, key, self._options)
+            if domain:
                 if timing.interval_s and domain.kind == "power" and not self._options.rule:
                     domain = domain._replace(kind="mean")  # so that each row counts for an interval
                 from_zero = self._format.from_zero or (is_implied and domain.kind != "counter")
@@ -236,7 +240,7 @@ class _Pass:
         """From the time of day beside a first elapsed time."""
         sheet, stamps = self._layout.sheet, Stamps()
         cells = (
-            cell for index in sheet.find(self._format.wall_clock) for cell in sheet.cells(index)[:1]
+            cell for index in sheet.find(self._format.wall_clock) for cell in sheet.cells(index, 1)
         )
         for cell in filter(is_stamp, cells):
             if ":" in cell[:3] and (seconds := stamps.seconds(cell)) is not None and stamps.start:

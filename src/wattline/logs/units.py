@@ -1,6 +1,7 @@
 """Units, as headers and cells write them."""
 
 import re
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 Quantity = Literal["power", "energy", "current", "voltage", "time"]
@@ -44,6 +45,7 @@ _CAMEL_END = re.compile(r"(?<=[a-z]{3})[A-Z][A-Za-z]*$")
 _AFTER_NUMBER = re.compile(r"([-+\u2212]?[\d.,'\s]*\d(?:[eE][-+]?\d+)?)\s*([^\W\d_]+)")
 
 
+@lru_cache(256)
 def parse_unit(text: str, *, capitals_tell: bool = True) -> Unit | None:
     """`MW` is a megawatt, unless it ends a name that is all in capitals, where it may be either."""
     text = re.sub(r"[\s-]", "", text)
