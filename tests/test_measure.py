@@ -1,6 +1,7 @@
 """`wattline.measure()`, inside the measured program."""
 
 import json
+import mmap
 import os
 import signal
 import subprocess
@@ -52,6 +53,19 @@ def test_as_a_decorator_without_a_sensor():
 
     assert answer() == 42
     assert answer.measurement.origin == "modelled" and answer.measurement.energy_j > 0
+
+
+def test_counters_and_meters_as_for_a_command(perf):
+    meter = "command:sh -c 'while echo 40; do sleep 0.02; done'"
+    with wattline.measure(counters="page_faults", meters=meter) as run:
+        with mmap.mmap(-1, 3000 * mmap.PAGESIZE) as memory:
+            memory.madvise(mmap.MADV_NOHUGEPAGE)
+            memory[:: mmap.PAGESIZE] = bytes(3000)
+        time.sleep(0.2)
+    assert run.to_dict()["counters"]["page_faults"] == pytest.approx(3000, rel=0.1)
+    assert run.total_j == pytest.approx(40 * run.duration_s, rel=0.05)
+    with pytest.raises(wattline.WattlineError, match="no counter 'nonsense'"):
+        wattline.measure(counters="nonsense").start()
 
 
 def test_nested_measurements_each_see_their_regions():

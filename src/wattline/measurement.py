@@ -17,9 +17,10 @@ from wattline.regions.workers import lead_workers_to
 
 TYPE_CHECKING = False  # the block should not wait for `typing`, let alone numpy
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Mapping
     from typing import Any, TypeVar
 
+    from wattline.api import Counters, Meters, Path
     from wattline.core.profile import Profile
 
     Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,8 +32,8 @@ _running: list[Measurement] = []
 class Measurement:
     """Once it has ended, it has every attribute of its `profile`: `energy_j`, `rows`, `save`..."""
 
-    def __init__(self, rate_hz: float) -> None:
-        self._rate_hz = rate_hz
+    def __init__(self, options: Mapping[str, object]) -> None:
+        self._options = options
         self._helper: Helper | None = None
         self._recorded: bytes | None = None
         self._window = [0, 0]
@@ -52,7 +53,7 @@ class Measurement:
 
         @contextmanager
         def measured() -> Any:
-            run = Measurement(self._rate_hz).start()
+            run = Measurement(self._options).start()
             try:
                 yield
             finally:
@@ -78,7 +79,7 @@ class Measurement:
         if self._helper is not None:
             raise WattlineError("this measurement is already running")
         self._recorded = self._profile = None
-        self._helper = Helper(self._rate_hz, meanwhile=_load_analysis_if_harmless)
+        self._helper = Helper(self._options, meanwhile=_load_analysis_if_harmless)
         if not _running:
             global _outside_marks
             _outside_marks = os.environ.get(VARIABLE)
@@ -130,9 +131,25 @@ class Measurement:
             set_paused(self._helper.marks, paused)
 
 
-def measure(*, rate_hz: float = 100.0) -> Measurement:
-    """Measures this process and its descendants: a context manager, and a decorator."""
-    return Measurement(rate_hz)
+def measure(
+    *,
+    rate_hz: float = 100.0,
+    meters: Meters = (),
+    counters: Counters = False,
+    model: Path | None = None,
+) -> Measurement:
+    """Measures this process and its descendants: a context manager, and a decorator.
+
+    The options are those of `wattline.run`.
+    """
+    options: dict[str, object] = {"rate_hz": float(rate_hz)}
+    if meters or counters or model:
+        from wattline.record.settings import counter_names, meter_specs
+
+        options["meters"] = list(map(str, meter_specs(meters)))
+        options["counters"] = list(map(str, counter_names(counters)))
+        options["model"] = model and str(os.fspath(model))
+    return Measurement(options)
 
 
 def _load_analysis_if_harmless() -> None:

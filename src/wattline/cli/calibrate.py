@@ -15,15 +15,15 @@ import argparse
 import os
 import sys
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from wattline.api import CALIBRATION_STEPS, DEFAULT_CALIBRATION_S, calibrate
 from wattline.cli.output import (
     add_json_option,
     add_meter_option,
-    print_json,
+    print_result,
     seconds,
-    terminal_width,
 )
 from wattline.core.caveat import Caveat
 from wattline.core.units import quantity
@@ -79,17 +79,18 @@ def execute(arguments: argparse.Namespace) -> int:
     finally:
         if on_terminal:
             bar.erase()
-    if arguments.json:
-        print_json(result)
-        return 0
+    print_result(arguments, result, partial(_render, only=arguments.only))
+    return 0
+
+
+def _render(result: dict[str, Any], width: int, only: str | None) -> str:
     steps = {
         "idle": _idle(result),
-        "model": _model(result["model"]),
+        "model": _model(result["model"], width),
         "costs": _costs(result["costs"]),
     }
-    shown = [lines for step, lines in steps.items() if arguments.only in (None, step)]
-    print("\n\n".join("\n".join(map(printable, lines)) for lines in shown))
-    return 0
+    shown = [lines for step, lines in steps.items() if only in (None, step)]
+    return "\n\n".join("\n".join(map(printable, lines)) for lines in shown)
 
 
 def _idle(result: dict[str, Any]) -> Iterator[str]:
@@ -102,7 +103,7 @@ def _idle(result: dict[str, Any]) -> Iterator[str]:
     yield f"Saved in {result['path']}"
 
 
-def _model(result: dict[str, Any]) -> Iterator[str]:
+def _model(result: dict[str, Any], width: int) -> Iterator[str]:
     if result["skipped"]:
         yield f"The power model was skipped: {result['skipped']}."
         return
@@ -111,7 +112,7 @@ def _model(result: dict[str, Any]) -> Iterator[str]:
         f"  {result['mape_pct']:.1f}% error with whole workloads held out; a constant is "
         f"{result['constant_mape_pct']:.1f}% off"
     )
-    yield from notes((Caveat(**one) for one in result["caveats"]), terminal_width(sys.stdout))
+    yield from notes((Caveat(**one) for one in result["caveats"]), width)
     yield _saved(result)
 
 

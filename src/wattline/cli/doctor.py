@@ -5,10 +5,12 @@ example:
 """
 
 import argparse
+from typing import Any
 
 from wattline.api import doctor
-from wattline.cli.output import add_json_option, add_meter_option, print_json
-from wattline.views.text import printable
+from wattline.cli.output import add_json_option, add_meter_option, print_result
+from wattline.core.caveat import Caveat
+from wattline.views.text import labelled, printable, with_notes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,20 +19,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    findings = doctor(meters=arguments.meter)
-    if arguments.json:
-        print_json(findings)
-        return 0
+    print_result(arguments, doctor(meters=arguments.meter), _render)
+    return 0
+
+
+def _render(findings: dict[str, Any], width: int) -> str:
+    lines = []
     if machine := findings["machine"]:
         guest = ", in a virtual machine" if machine["virtual"] else ""
-        print(printable(f"{machine['cpu_name'] or machine['arch']}, {machine['cpus']} CPUs{guest}"))
+        lines.append(f"{machine['cpu_name'] or machine['arch']}, {machine['cpus']} CPUs{guest}")
     rows = [*findings["domains"], *findings["features"]]
     for row, following in zip(rows, [*rows[1:], None], strict=True):
         state = row.get("origin", "ok") if row["available"] else "missing"
-        print(printable(f"{state:<9} {row['name']}: {row['reason'] or row['detail']}"))
+        facts = [(state, f"{row['name']}: {row['reason'] or row['detail']}")]
         if not following or following["remedy"] != row["remedy"]:  # once for all that share it
-            for line in (row["remedy"] or "").splitlines():
-                print(printable(f"{'':<11} {line}"))
-    for caveat in findings.get("caveats", ()):
-        print(printable(f"{'note':<9} {caveat['message']}"))
-    return 0
+            facts += [("", f"  {line}") for line in (row["remedy"] or "").splitlines()]
+        lines += labelled(facts)
+    caveats = [Caveat(**one) for one in findings.get("caveats", ())]
+    return with_notes(list(map(printable, lines)), caveats, width)

@@ -68,7 +68,10 @@ def record_command(settings: Settings, arguments: argparse.Namespace) -> int:
     environment = procfs.environment(os.getpid())
     placement = find_placement(environment, os.getpid()) if environment else None
     is_job = bool(placement and placement.size > 1)
-    settings = settings._replace(meters=_meters_here(arguments, is_job=is_job))
+    if settings.meters or settings.meter_node or "WATTLINE_METER" in os.environ:
+        from wattline.record.cluster.meters import meters_here
+
+        settings = settings._replace(meters=meters_here(settings, is_job=is_job))
     if environment and placement and is_job:
         from wattline.record.cluster.rank import Rank
 
@@ -85,23 +88,6 @@ def record_command(settings: Settings, arguments: argparse.Namespace) -> int:
     _report(outcome, arguments)
     assert outcome.exit_status is not None
     return _mirror(outcome.exit_status)
-
-
-def _meters_here(arguments: argparse.Namespace, *, is_job: bool) -> list[str]:
-    listed = os.environ.get("WATTLINE_METER", "").splitlines()
-    specs = arguments.meter or [line.strip() for line in listed if line.strip()]
-    if not specs and not arguments.meter_node:
-        return []
-    from wattline.record.cluster.meters import for_this_node, is_this_node
-
-    if not specs:
-        raise WattlineError("--meter-node goes with --meter")
-    if arguments.meter_node is None or is_this_node(arguments.meter_node):
-        return for_this_node(specs)
-    if not is_job:
-        raise WattlineError(f"this is {os.uname().nodename}, not {arguments.meter_node}")
-    os.environ.pop("WATTLINE_METER", None)
-    return []
 
 
 def record_process(settings: Settings, arguments: argparse.Namespace) -> int:

@@ -4,9 +4,10 @@ It imports next to nothing, since the measured block waits for it. meter.py is t
 """
 
 import fcntl
+import marshal
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from wattline.core.errors import WattlineError
 from wattline.record.anonymous import anonymous_fd
@@ -14,21 +15,21 @@ from wattline.regions.protocol import MARKS_SUFFIX, NAMES_SUFFIX
 
 # Isolated, so it runs no start-up file; our import path comes after the standard library, so no
 # file of the user's can shadow that.
-_PROGRAM = (
-    "import sys; sys.path += sys.argv[3:]; from wattline.record.meter import main; "
-    "main(int(sys.argv[1]), float(sys.argv[2]))"
-)
+_PROGRAM = "import sys; sys.path += sys.argv[1:]; from wattline.record.meter import main; main()"
+# Other users can read a command line, and a meter's address is none of their business.
+REQUEST_VARIABLE = "WATTLINE_MEASURE"
 _SIGTERM, _SIGCONT = 15, 18
 _FIRST_FREE_FD = 10
 
 
 class Helper:
-    def __init__(self, rate_hz: float, meanwhile: Callable[[], object]) -> None:
+    def __init__(self, options: Mapping[str, object], meanwhile: Callable[[], object]) -> None:
+        """`options` are those of `measure`, in Python's own types."""
         self._fds: list[int] = []
         try:
             self._recording = self._own(anonymous_fd())
             self._answers, sink = map(self._own, os.pipe())
-            starter = _spawn(rate_hz, self._recording, sink)
+            starter = _spawn(options, self._recording, sink)
         except OSError as error:
             self.forget()
             raise WattlineError(f"cannot start the recording process: {error}") from None
@@ -46,10 +47,12 @@ class Helper:
 
     def take_marks_from(self, other: "Helper | None") -> None:
         """Those that a later measurement's recorder has not yet passed on."""
-        for name in os.listdir(other.marks) if other and other.marks and self.marks else ():
+        if not (other and other.marks and self.marks):
+            return
+        for name in os.listdir(other.marks):
             if name.endswith((MARKS_SUFFIX, NAMES_SUFFIX)):
                 try:
-                    os.link(f"{other and other.marks}/{name}", f"{self.marks}/{name}")
+                    os.link(f"{other.marks}/{name}", f"{self.marks}/{name}")
                 except OSError:
                     continue
 
@@ -88,14 +91,15 @@ class Helper:
         return self._fds[-1]
 
 
-def _spawn(rate_hz: float, recording: int, answers: int) -> int:
+def _spawn(options: Mapping[str, object], recording: int, answers: int) -> int:
     package_root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     # Installed libraries before the script's own folders.
     path = sorted(filter(None, map(str, sys.path)), key=lambda entry: "-packages" not in entry)
+    request = marshal.dumps((os.getpid(), dict(options))).hex()
     return os.posix_spawn(
         sys.executable,
-        [sys.executable, "-ISc", _PROGRAM, str(os.getpid()), str(rate_hz), *path, package_root],
-        {**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+        [sys.executable, "-ISc", _PROGRAM, *path, package_root],
+        {**os.environ, "OPENBLAS_NUM_THREADS": "1", REQUEST_VARIABLE: request},
         file_actions=[
             (os.POSIX_SPAWN_DUP2, answers, 1),
             (os.POSIX_SPAWN_DUP2, recording, 3),

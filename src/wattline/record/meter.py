@@ -5,6 +5,7 @@ recording to descriptor 3, and answers with one line on stdout: its id and the f
 once it is recording, or else why it cannot.
 """
 
+import marshal
 import os
 import signal
 from contextlib import suppress
@@ -12,13 +13,15 @@ from contextlib import suppress
 from wattline.core.errors import WattlineError
 from wattline.core.schema import METER_NAME
 from wattline.record import procfs
+from wattline.record.helper import REQUEST_VARIABLE
 from wattline.record.recorder import Recorder
 from wattline.record.settings import Settings
 
 _RECORDING_FD = 3
 
 
-def main(pid: int, rate_hz: float) -> None:
+def main() -> None:
+    pid, options = marshal.loads(bytes.fromhex(os.environ.pop(REQUEST_VARIABLE)))
     with suppress(OSError), open("/proc/self/comm", "w") as name:
         name.write(METER_NAME)
     # Not the program's child, which it might wait for, and holding none of its pipes open.
@@ -36,7 +39,7 @@ def main(pid: int, rate_hz: float) -> None:
         os.write(answers, os.fsencode(f"{word} {text}\n"))
 
     try:
-        recorder = Recorder(Settings(output=_RECORDING_FD, rate_hz=rate_hz))
+        recorder = Recorder(Settings(_RECORDING_FD, **options))
         signal.signal(signal.SIGTERM, lambda *_: recorder.stop.ring())
         recorder.record(
             pid, read_back=False, when_ready=lambda marks: answer(os.getpid(), marks or "")

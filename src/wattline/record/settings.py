@@ -8,10 +8,11 @@ from typing import NamedTuple
 from wattline.core.errors import WattlineError
 
 DEFAULT_RATE_HZ = 100.0
+Path = str | os.PathLike[str]
 
 
 class Settings(NamedTuple):
-    output: str | os.PathLike[str] | int | None = None  # a path, or an open descriptor
+    output: Path | int | None = None  # a path, or an open descriptor
     stacks: bool = False
     source: bool = True  # keep the text of sampled lines
     rate_hz: float | None = None  # by default DEFAULT_RATE_HZ, or less in a job
@@ -19,7 +20,7 @@ class Settings(NamedTuple):
     meters: Sequence[str] = ()  # with none, those in WATTLINE_METER
     counters: Sequence[str] = ()  # names, or "default"; see docs/counters.md
     meter_node: str | None = None  # in a job, the only node that is to read `meters`
-    model: str | os.PathLike[str] | None = None  # a file, or "none"; by default this machine's own
+    model: Path | None = None  # a file, or "none"; by default this machine's own
 
     def check(self, *, attached: bool) -> None:
         if self.duration_s is not None and not attached:
@@ -28,6 +29,11 @@ class Settings(NamedTuple):
             raise WattlineError(f"the rate must be from 1 to 1000 Hz, not {self.rate_hz:g}")
         if self.duration_s is not None and not 0 < self.duration_s < math.inf:
             raise WattlineError(f"the duration must be above 0 seconds, not {self.duration_s:g}")
+
+
+def meter_specs(asked: Path | Sequence[Path]) -> list[str]:
+    specs = [asked] if isinstance(asked, str | os.PathLike) else asked
+    return [os.fspath(spec) for spec in specs]
 
 
 def counter_names(asked: bool | str | Sequence[str] | None) -> tuple[str, ...]:
