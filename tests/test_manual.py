@@ -1,45 +1,26 @@
-"""The manual's commands and code. Those that need a cluster, a meter or a board are only parsed."""
+"""The manual's commands and code. Each page is run from top to bottom, beside stand-ins."""
 
 import ast
 import inspect
 import os
 import re
 import shlex
-import shutil
-import subprocess
 from importlib import import_module
 from pathlib import Path
 
 import pytest
-from support.commands import PYTHON, needs
+from support.commands import needs
+from support.manual import SET_UPS, Desk
 
 import wattline
 from wattline.cli.verbs import VERBS, parser_for
 
 ROOT = Path(__file__).parent.parent
 PAGES = {page.stem: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-STAND_INS = {
-    "job.py": "sum(range(10**6))\n",
-    "pipeline.py": "sum(range(10**6))\n",
-    "Makefile": "all:\n\ttrue\n",
-    "solver.c": "int main(void) { for (volatile int i = 0; i < 20000000; i++); }\n",
-    "runs.csv": "n,energy_j,duration_s\n1,9,8\n2,10,5\n4,12,3\n",
-    "measurements.csv": "n,energy_j,duration_s\n1,9,8\n2,10,5\n4,12,3\n",
-}
-# For each page whose commands run, a pattern of those that cannot, or that take minutes.
-LEFT_OUT = {
-    "tutorial": "$^",
-    "README": r"venv|make test|wattline (top|compare|tune)|mpiexec",
-    "recording": "--pid",
-    "report": "$^",
-    "export": r"apt-get|pip install|npm|pytest",
-    "predict": "calibrate",
-    "scale": r"srun|sbatch|1\.\.8",
-}
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    return re.findall(rf"```(?:{language})\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 def commands(script):
@@ -80,36 +61,18 @@ def test_every_verb_has_examples_that_fit_it(verb):
     assert all(parser.parse_args(arguments).execute for arguments in own)
 
 
-@pytest.fixture(scope="module")
-def desk(tmp_path_factory):
-    """A folder with the files that the manual speaks of."""
-    folder = tmp_path_factory.mktemp("desk")
-    shutil.copytree(ROOT / "examples", folder / "examples")
-    for name, text in STAND_INS.items():
-        (folder / name).write_text(text)
-    subprocess.run(["cc", "-g", "solver.c", "-o", "solver"], cwd=folder, check=True)
-    for name in ("job", "before", "after"):
-        wattline.profile([folder / "solver"], output=folder / f"{name}.wattline")
-    return folder
-
-
-@needs("cc", "make")
-@pytest.mark.parametrize("page", LEFT_OUT)
-def test_the_commands_run(page, desk):
-    lines = "".join(blocks(PAGES[page], "sh")).replace("\\\n", " ").splitlines()
-    script = "\n".join(line for line in lines if not re.search(LEFT_OUT[page], line))
-    assert "wattline" in script
-    environment = os.environ | {"PATH": f"{Path(PYTHON).parent}:{os.environ['PATH']}"}
-    done = subprocess.run(
-        ["bash", "-ec", script], cwd=desk, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-
-
 @needs("cc")
-@pytest.mark.parametrize(
-    ("page", "printed"), [("recording", "modelled"), ("regions", "modelled"), ("predict", "n")]
-)
-def test_the_python_runs(page, printed, desk):
-    (code,) = blocks(PAGES[page], "python")
-    assert printed in subprocess.check_output([PYTHON, "-c", code], cwd=desk, text=True).split()
+@pytest.mark.timeout(0 if os.environ.get("WATTLINE_LITERAL") else 240)
+@pytest.mark.parametrize("page", [name for name in PAGES if blocks(PAGES[name], "sh|python")])
+def test_the_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with Desk() as desk:
+        SET_UPS[page](desk)
+        for language, code in re.findall(
+            r"```(sh|python)\n(.*?)```", PAGES[page].read_text(), re.S
+        ):
+            done = desk.run(language, code)
+            if missing := re.search(r'pip install "wattline\[(\w+)\]"', done.stderr):
+                pytest.skip(f"needs the extra {missing[1]}")
+            assert done.returncode == 0, done.stderr[-3000:]
+            assert "Traceback" not in done.stderr

@@ -17,7 +17,7 @@ _OPEN_MPI_OPTIONS = [
     *("--mca", "pml", "ob1", "--mca", "btl_tcp_if_include", "lo", "--mca", "btl", "self,tcp"),
 ]
 # With nothing but a loopback interface, a launcher's search for a node's name goes nowhere.
-_NO_NETWORK = ["unshare", "-Urn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+NO_NETWORK = ["unshare", "-Urn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 _SSH = """#!/bin/sh
 while [ "${1#-}" != "$1" ]; do shift; done
 node=$1; shift
@@ -57,7 +57,7 @@ def compile_mpi(flavour, source, folder):
 def has_namespaces():
     if not _which("unshare") or not _which("ip"):
         return False
-    command = [*_NO_NETWORK, "unshare", "--uts", "--time", "--monotonic", "1", "--fork", "true"]
+    command = [*NO_NETWORK, "unshare", "--uts", "--time", "--monotonic", "1", "--fork", "true"]
     return not subprocess.run(command, env={"PATH": _PATH}, capture_output=True).returncode
 
 
@@ -129,7 +129,7 @@ class Cluster:
             remote = ["--mca", "plm_rsh_agent", ssh, "--mca", "plm_rsh_no_tree_spawn", "1"]
             remote += ["--host", hosts, "--bind-to", "none"]
         size = ranks_per_node * len(self.names)
-        words = [*_NO_NETWORK, *mpi_tools(flavour)[0], *remote, "-n", size, *command]
+        words = [*NO_NETWORK, *mpi_tools(flavour)[0], *remote, "-n", size, *command]
         return subprocess.Popen(
             list(map(str, words)),
             cwd=self.work,

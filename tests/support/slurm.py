@@ -44,9 +44,12 @@ NodeName=one NodeHostname={host} NodeAddr=127.0.0.1 Port={node_port} CPUs={cpus}
 PartitionName=test Nodes=ALL Default=YES MaxTime=INFINITE State=UP
 """
 
-needs_slurm = pytest.mark.skipif(
-    not all(shutil.which(tool, path=_PATH) for tool in _TOOLS), reason="needs Slurm and munge"
-)
+
+def has_slurm():
+    return all(shutil.which(tool, path=_PATH) for tool in _TOOLS)
+
+
+needs_slurm = pytest.mark.skipif(not has_slurm(), reason="needs Slurm and munge")
 
 
 def _free_port():
