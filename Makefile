@@ -2,10 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 WATTLINE_PEERS ?= $(CURDIR)/.peers
-BENCHMARKS ?= overhead runtimes attribution regions analysis report export day live compare tune \
+PYTHONS ?= $(PYTHON)
+BENCHMARKS ?= overhead runtimes attribution regions growth analysis report export day live compare tune \
 	logs cluster mpi_shares nodes counting source_counts source_speed firmware_speed oracle_simulated
 
-.PHONY: test lint lock benchmarks
+.PHONY: test lint installs fuzz benchmarks lock
 
 # Many tests time real processes, so on a shared machine a failure gets another try.
 test: .venv/ready
@@ -17,6 +18,13 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+installs: .venv/ready
+	PATH=$$PATH:$(abspath $(BIN)) scripts/check_installs.sh $(PYTHONS)
+
+fuzz: .venv/ready
+	$(BIN)/uv pip install --quiet --python .venv --group fuzz
+	$(BIN)/python benchmarks/fuzz.py
 
 benchmarks: .venv/ready $(addprefix $(WATTLINE_PEERS)/,codegreen codecarbon perun)
 	for name in $(BENCHMARKS); do echo "== $$name"; \
