@@ -142,6 +142,29 @@ def test_loops_measured_by_hand_with_a_set_up_of_the_clock():
         campaign("stm32f407", images="loops", instructions=FEW)
 
 
+def test_someone_elses_templates_and_board_read_no_file_and_run_no_command():
+    secret = Path("secret").absolute()
+    secret.write_text("hidden words")
+    reading = [f'.include "{secret}"', f'b 1f; .INCBIN "{secret}"; 1:']
+    reading += [f'.irp x,lude; .inc\\x "{secret}"; .endr']
+    templates = f"instructions = {json.dumps([*FEW, *reading, '`touch ran`'])}\n"
+    board = 'base = "stm32f407"\nname = "`touch ran`; touch ran"\n'
+
+    def build(more_templates="", more_board=""):
+        Path("t.toml").write_text(templates + more_templates)
+        Path("b.toml").write_text(board + more_board)
+        return campaign("b.toml", images="loops", templates="t.toml")
+
+    built = build()
+    assert (built.singles, len(built.skipped)) == (4, 4)
+    assert all("may not use" in built.skipped[loop] for loop in reading)
+    assert "hidden" not in json.dumps(built.to_dict())
+    for more in ({"more_templates": 'flash = "touch ran"'}, {"more_board": 'flash = "touch ran"'}):
+        with pytest.raises(WattlineError, match="flash"):
+            build(**more)
+    assert not Path("ran").exists()
+
+
 def test_the_default_templates_build(tmp_path):
     defaults = read_templates()
     firsts = [defaults._replace(texts=[text]).expand()[-1] for text in defaults.texts]
@@ -159,7 +182,7 @@ def test_the_default_templates_build(tmp_path):
         ({"clock_hz": 168e6}, "--startup"),
         ({"setup": "clock.c"}, "--clock"),
         ({"compiler": "no-such-cc"}, "--compiler"),
-        ({"log": "b.json"}, "uses that file"),
+        ({"log": "b.json"}, "reads or writes that file"),
         ({"instructions": ["nop"]}, "at least 3"),
     ],
 )

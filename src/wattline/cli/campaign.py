@@ -21,7 +21,7 @@ from dataclasses import fields
 
 from wattline.cli.firmware import frequency
 from wattline.cli.import_ import add_reading_options
-from wattline.cli.output import add_json_option, print_json, seconds, tell, terminal_width
+from wattline.cli.output import add_json_option, print_result, seconds, tell
 from wattline.cli.trials import Bar, assignments
 from wattline.logs.options import Options
 from wattline.predictors.oracle.campaign import campaign
@@ -39,28 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("loops").add_argument
     add("--templates", metavar="FILE", help="a TOML file, in place of the default set")
-    template = "one template; 'A | B' is a pair"
-    add("--instruction", action="append", dest="instructions", metavar="TEXT", help=template)
-    add(
-        "-p",
-        "--param",
-        action="append",
-        metavar="NAME=VALUES",
-        help="for $NAME: add,sub or 0..90+10",
-    )
+    add("--instruction", action="append", dest="instructions", metavar="TEXT", help="A, or A | B")
+    add("-p", "--param", action="append", metavar="NAME=VALUES", help="for $NAME, such as add,sub")
     add("--drawn-pairs", type=int, metavar="N", help="pairs to draw from the single instructions")
-    add(
-        "--compiler",
-        "--cc",
-        metavar="CC",
-        help="arm-none-eabi-gcc, or another command that builds them",
-    )
-    add(
-        "--startup",
-        dest="setup",
-        metavar="FILE",
-        help="source with a wattline_setup() for the clocks",
-    )
+    add("--compiler", "--cc", metavar="CC", help="builds them (arm-none-eabi-gcc)")
+    add("--startup", dest="setup", metavar="FILE", help="its wattline_setup() sets the clocks")
     add("--clock", type=frequency, dest="clock_hz", metavar="HZ", help="at which the loops run")
     add("--seed", type=int, metavar="S", help="of the drawn pairs, and of the order")
 
@@ -68,14 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--flash", metavar="CMD", help="writes {elf}, or {bin} at {address}, and starts it")
     add("--meter", action="append", dest="meters", metavar="SPEC", help="a live meter")
     add("--capture", metavar="CMD", help="or: records {seconds} with a meter, into the file {log}")
-    add(
-        "--duration",
-        "--seconds",
-        dest="seconds",
-        type=seconds,
-        metavar="S",
-        help="of reading for each loop (1)",
-    )
+    add("--duration", type=seconds, dest="seconds", metavar="S", help="of each reading (1)")
     add("--settle", type=seconds, dest="settle_s", metavar="S", help="to wait after flashing (0.2)")
     add("--timeout", type=seconds, dest="timeout_s", metavar="S", help="for each command (120)")
     add("--log", metavar="FILE", help="keep every reading here, and resume from it (beside -o)")
@@ -100,8 +76,5 @@ def execute(arguments: argparse.Namespace) -> int:
     finally:
         if bar:
             bar.erase()
-    if arguments.json:
-        print_json(done.to_dict())
-    else:
-        print(render_campaign(done, terminal_width(sys.stdout)))
+    print_result(arguments, done, render_campaign)
     return 0

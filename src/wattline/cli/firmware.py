@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from wattline.cli.output import seconds
 from wattline.core.errors import WattlineError
 from wattline.core.limits import read_at_most
 
 _PREFIXES = {"": 1.0, "G": 1e9, "M": 1e6, "k": 1e3, "K": 1e3, "m": 1e-3, "u": 1e-6, "µ": 1e-6}
 _PREFIXES |= {"n": 1e-9}
-_SECONDS = {"min": 60.0, "h": 3600.0, "d": 86400.0}
 _AS_GIVEN = (
     *("board", "core", "clock_hz", "accelerator", "peripherals", "voltage_v", "current_a"),
     *("sleep_current_a", "arguments", "start", "until", "duration_s", "budget", "static", "trace"),
@@ -18,7 +18,9 @@ _AS_GIVEN = (
 )
 
 
-def add_firmware_options(parser: argparse.ArgumentParser) -> None:
+def add_firmware_options(parser: argparse.ArgumentParser, one_image: bool = True) -> None:
+    """A trace and a battery are only for `one_image`."""
+
     def adder(title: str) -> Callable[..., None]:
         group = parser.add_argument_group(title)
 
@@ -41,7 +43,7 @@ def add_firmware_options(parser: argparse.ArgumentParser) -> None:
     add("--arg", "VALUE", "the function's next argument", dest="arguments", action="append")
     add("--from", "SYMBOL", "run up to here without counting", dest="start")
     add("--until", "SYMBOL", "end here")
-    add("--duration", "TIME", "end after so long, such as 10s", dest="duration_s", type=_time)
+    add("--duration", "TIME", "end after so long, such as 10s", dest="duration_s", type=seconds)
     add("--max-instructions", "N", "give up after (2e9)", dest="budget", type=_amount("", "5e9"))
     add("--stub", "ADDRESS=VALUE", "what a peripheral's register reads as", action="append")
     add("--interrupt", "N=PERIOD", "raise an interrupt, such as 28=10ms", action="append")
@@ -49,18 +51,21 @@ def add_firmware_options(parser: argparse.ArgumentParser) -> None:
     add = adder("firmware: without running it")
     add("--static", None, "price the disassembly", action="store_true")
     add("--bound", "LOOP=N", "a loop's passes, by FILE:LINE, function or address", action="append")
+    if not one_image:
+        parser.set_defaults(trace=None, battery=None, duty=None, period_s=None)
+        return
     add("--trace", "LOG", "price QEMU's log of a run")
     add = adder("firmware: battery life")
     add("--battery", "CAPACITY", "such as 220mAh or 1.5Wh")
     add("--duty", "SHARE", "of the time that it runs, such as 1%%", type=_share)
-    add("--period", "TIME", "how often the run starts", dest="period_s", type=_time)
+    add("--period", "TIME", "how often the run starts", dest="period_s", type=seconds)
 
 
 def firmware_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """For `predict_firmware`. An option that was not given is left out."""
     given = {name: getattr(arguments, name) for name in _AS_GIVEN} | {
         "stubs": _pairs("--stub", arguments.stub, _integer, _integer),
-        "interrupts": _pairs("--interrupt", arguments.interrupt, _integer, _time),
+        "interrupts": _pairs("--interrupt", arguments.interrupt, _integer, seconds),
         "bounds": _pairs("--bound", arguments.bound, str, _amount("", "100")),
     }
     if arguments.battery:
@@ -94,14 +99,6 @@ def frequency(text: str) -> float:
     if hz < 1000:
         raise argparse.ArgumentTypeError(f"{text} is under 1 kHz: write the unit, as in 24MHz")
     return hz
-
-
-def _time(text: str) -> float:
-    if found := re.fullmatch(r"([\d.]+)\s*(min|h|d)", text):
-        return float(found[1]) * _SECONDS[found[2]]
-    if text.endswith("m"):
-        raise argparse.ArgumentTypeError(f"write {text}s or {text}in")
-    return _amount("s", "10ms, 2s or 5min")(text)
 
 
 def _share(text: str) -> float:

@@ -10,14 +10,13 @@ examples:
 """
 
 import argparse
-import sys
 from typing import Any
 
 from wattline.cli.firmware import add_firmware_options, firmware_keywords
-from wattline.cli.output import add_json_option, print_json, terminal_width
+from wattline.cli.output import add_json_option, print_result
 from wattline.cli.source import add_set_option, settings
+from wattline.cli.trials import add_objective_option
 from wattline.core.errors import WattlineError
-from wattline.experiment.objectives import OBJECTIVES
 from wattline.experiment.parameters import parse_share
 
 _GATE_FAILED = 1
@@ -27,7 +26,7 @@ _OF_VERDICTS = ("objective", "margin", "fail_above", "same_output")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("images", nargs="*", metavar="ELF", help="two or more, that do the same work")
-    add("--objective", choices=OBJECTIVES, help="what the verdict is about (energy)")
+    add_objective_option(parser)
     add("--margin", type=parse_share, metavar="P%", help="closer is indistinguishable (2%%)")
     add("--fail-above", type=parse_share, metavar="P%", help="exit with 1 if one costs more")
     add("--same-output", action="store_const", const=True, help="refuse if their results differ")
@@ -42,7 +41,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add("--function", metavar="F", help="run this alone, not the firmware from reset")
     add_set_option(parser)
     add("--read", action="append", metavar="VARIABLE", help="a global that holds a result")
-    add_firmware_options(parser)
+    add_firmware_options(parser, one_image=False)
 
 
 def run_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -59,20 +58,15 @@ def execute(arguments: argparse.Namespace) -> int:
     of_verdicts = {name: given[name] for name in _OF_VERDICTS if given[name] is not None}
     of_signs = {} if arguments.threshold is None else {"threshold": arguments.threshold}
     options = run_keywords(arguments) | {"board": arguments.board}
-    width = terminal_width(sys.stdout)
     if arguments.measured:
         if of_verdicts:
             flag = next(iter(of_verdicts)).replace("_", "-")
             raise WattlineError(f"--{flag} is for a verdict, and --measured gives none")
         matrix = sign_matrix(arguments.measured, *arguments.images, **of_signs, **options)
-        result, text, passed = matrix.to_dict(), render_signs(matrix, width), True
-    elif of_signs:
+        print_result(arguments, matrix, render_signs)
+        return 0
+    if of_signs:
         raise WattlineError("--threshold needs --measured; for a verdict, use --margin")
-    else:
-        found = oracle(*arguments.images, **of_verdicts, **options)
-        result, text, passed = found.to_dict(), render_judgement(found, width), found.passed
-    if arguments.json:
-        print_json(result)
-    else:
-        print(text)
-    return 0 if passed else _GATE_FAILED
+    judgement = oracle(*arguments.images, **of_verdicts, **options)
+    print_result(arguments, judgement, render_judgement)
+    return 0 if judgement.passed else _GATE_FAILED

@@ -82,10 +82,9 @@ class Bounds:
         return [(block, one, state) for one in successors]
 
     def _loop(self, loop: Loop, entry: State) -> Exits:
-        blocks = [block for block in self._graph.blocks if block in loop.body]
         start = {place: value for place, value in entry.items() if place not in FLAGS}
         while True:
-            edges = self._walk(blocks, dict(start), loop)
+            edges = self._walk(loop.blocks, dict(start), loop)
             back = [state for _, successor, state in edges if successor is loop.header]
             again = _joined(back, loop) if back else start
             changed = [

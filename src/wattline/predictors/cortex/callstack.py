@@ -32,7 +32,7 @@ class CallStacks:
         self.truncated = False
         self._image = image
         self._children: dict[tuple[Context, int, int], Context] = {}
-        self._waiting: dict[int, list[Context]] = {}  # by return address, the callers
+        self._waiting: dict[int, dict[Context, None]] = {}  # by return address, the callers
 
     def after(self, context: Context, last: Instruction, address: int, crowded: bool) -> Context:
         """The stack once `last` has led to `address`."""
@@ -61,8 +61,8 @@ class CallStacks:
         return context
 
     def _enter(self, context: Context, call: Instruction, address: int, crowded: bool) -> Context:
-        if call.calls and context not in (waiting := self._waiting.setdefault(call.end, [])):
-            waiting.append(context)
+        if call.calls:
+            self._waiting.setdefault(call.end, {})[context] = None
         # A function may stand twice in a stack, so that all of a cycle is inside each member.
         earlier = [ancestor for ancestor in context.lineage() if ancestor.function == address]
         if len(earlier) > 1:

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, reduce
 from itertools import pairwise
+from operator import and_
 
 from wattline.predictors.cortex.image import Image
 from wattline.predictors.cortex.instruction import Instruction
@@ -13,7 +15,12 @@ class BasicBlock:
     instructions: list[Instruction]
     successors: "list[BasicBlock]" = field(default_factory=list)
     callee: int | None = None  # of a call, or of a jump out of the function
-    dominators: "set[BasicBlock]" = field(default_factory=set)  # itself too
+    loops: "list[Loop]" = field(default_factory=list)  # that hold it, outermost first
+    order: int = 0  # in its graph
+    dominators: int = 0  # a bit for the order of each block that every way here passes
+
+    def dominates(self, other: "BasicBlock") -> bool:
+        return bool(other.dominators >> self.order & 1)
 
     @property
     def address(self) -> int:
@@ -30,17 +37,21 @@ class Loop:
     latches: list[BasicBlock]
     body: set[BasicBlock]
 
+    @cached_property
+    def blocks(self) -> list[BasicBlock]:
+        return sorted(self.body, key=lambda block: block.order)
+
     def leaves(self, block: BasicBlock) -> bool:
         jumps_away = block.last.branches and not block.last.calls and len(block.successors) == 1
         return not self.body.issuperset(block.successors) or (
             jumps_away and block.last.may_fall_through
         )
 
-    @property
+    @cached_property
     def tests(self) -> list[BasicBlock]:
         """The blocks that can end the loop and that every pass runs, in order."""
-        common = set.intersection(*(latch.dominators for latch in self.latches)) & self.body
-        return sorted(filter(self.leaves, common), key=lambda block: len(block.dominators))
+        always = (one for one in self.blocks if all(map(one.dominates, self.latches)))
+        return list(filter(self.leaves, always))
 
 
 class Graph:
@@ -48,25 +59,26 @@ class Graph:
         self.blocks = _ordered(_linked(instructions, entry, image)[entry])
         self.is_reducible = True
         self.loops: dict[BasicBlock, Loop] = {}  # by header
-        order = {block: at for at, block in enumerate(self.blocks)}
         predecessors: dict[BasicBlock, list[BasicBlock]] = {block: [] for block in self.blocks}
-        for block in self.blocks:
+        for order, block in enumerate(self.blocks):
+            earlier = [one.dominators for one in predecessors[block]]
+            block.order = order
+            block.dominators = 1 << order | (reduce(and_, earlier) if earlier else 0)
             for successor in block.successors:
                 predecessors[successor].append(block)
-        for block in self.blocks:
-            earlier = [one.dominators for one in predecessors[block] if order[one] < order[block]]
-            block.dominators = {block, *(set.intersection(*earlier) if earlier else ())}
         for header in self.blocks:
-            back = [one for one in predecessors[header] if order[one] >= order[header]]
-            latches = [one for one in back if header in one.dominators]
+            back = [one for one in predecessors[header] if one.order >= header.order]
+            latches = list(filter(header.dominates, back))
             self.is_reducible &= latches == back
             body, waiting = {header}, list(latches)
             while waiting:
-                if (block := waiting.pop()) not in body and header in block.dominators:
+                if (block := waiting.pop()) not in body and header.dominates(block):
                     body.add(block)
                     waiting += predecessors[block]
             if latches:
                 self.loops[header] = Loop(header, latches, body)
+                for block in body:
+                    block.loops.append(self.loops[header])
 
 
 def _split(instructions: Sequence[Instruction], entry: int) -> dict[int, BasicBlock]:

@@ -199,11 +199,14 @@ class Image:
         nearest = self.functions[after - 1] if after else None
         return nearest if nearest and not nearest.size and self.read(address, 1) else None
 
+    def function_name(self, address: int) -> str:
+        function = self.function_at(address)
+        return function.name if function else "(unknown)"
+
     def frames(self, address: int) -> tuple[Frame, ...]:
         """The enclosing function, then those inlined into it."""
         if address not in self._frames:
-            function = self.function_at(address)
-            name, debug = function.name if function else "(unknown)", self.debug_info
+            name, debug = self.function_name(address), self.debug_info
             try:
                 found = debug.frames(address, name, self.name) if debug else []
             except DAMAGED:

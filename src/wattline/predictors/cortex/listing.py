@@ -36,7 +36,8 @@ class Listing:
     def _end(self, function: Symbol) -> int:
         if function.size:
             return function.address + function.size
-        later = (one.address for one in self._image.functions if one.address > function.address)
+        after = bisect_right(self._image.functions, function)
+        later = (one.address for one in self._image.functions[after : after + 1])
         ends = (part.stop for part in self._image.code_ranges if function.address in part)
         return min(next(later, 1 << 32), next(ends, function.address))
 

@@ -18,6 +18,7 @@ from wattline.predictors.cortex.system import FIRST_IRQ, SVCALL, SYSTICK
 _SEMIHOSTING_CALL = 0xBEAB
 _IDLE = ("nop", "cpsid", "dsb", "isb")
 _ABORTS = ("abort", "__assert_func", "__stack_chk_fail")
+_EXITS = ("_exit", "exit", "_Exit")
 _TRAP = re.compile(r"(?i)(?<!de)fault|error|abort|assert|panic|default_?handler|overflowhook")
 
 
@@ -82,12 +83,9 @@ class Run:
         """Where `abort` or its like was called, if it is on the stack."""
         machine, last = self._machine, self._machine.last_instruction
         stack = (*machine.node.context.callers, *([last.address] if last else []), machine.pc)
-        calls = (call for call, inner in pairwise(stack) if self._name(inner) in _ABORTS)
+        name = machine.image.function_name
+        calls = (call for call, inner in pairwise(stack) if name(inner) in _ABORTS)
         return next(map(machine.image.place, calls), None)
-
-    def _name(self, address: int) -> str:
-        function = self._machine.image.function_at(address)
-        return function.name if function else ""
 
     def _on_new_edge(self, key: int) -> str | None:
         machine = self._machine
@@ -123,7 +121,7 @@ class Run:
         self._refuse_trap(place)
         if self.progress.end_s:
             return False
-        if self.main_result is not None or self._name(machine.pc) in ("_exit", "exit", "_Exit"):
+        if self.main_result is not None or machine.image.function_name(machine.pc) in _EXITS:
             return True
         ticks = machine.system.tick.next_request() is not None and not asleep
         for number in sorted(machine.system.enabled | ({SYSTICK} if ticks else set())):

@@ -110,15 +110,15 @@ class _Analysis:
     def _summary(self, graph: Graph, callee: _Callee) -> _Summary:
         bounds = Bounds(graph, self._image, dict(callee.arguments))
         if not graph.is_reducible:
-            self._gaps["unbounded"].add(self._image.frames(callee.address)[0].name)
+            self._gaps["unbounded"].add(self._image.function_name(callee.address))
         loops = [loop for header, loop in graph.loops.items() if header in bounds.after]
         passes = {loop: self._passes(loop, bounds) for loop in loops}
         summary = _Summary([], [])
         for block in (block for block in graph.blocks if block in bounds.after):
             times, leaving = 1, None
-            for loop in (loop for loop in loops if block in loop.body):  # outermost first
+            for loop in (loop for loop in block.loops if loop in passes):
                 test, count = passes[loop]
-                is_late = test is not None and block not in test.dominators
+                is_late = test is not None and not block.dominates(test)
                 leaving = (loop, times if block is test else 0) if loop.leaves(block) else None
                 times *= max(count - is_late, 0 if loop in bounds.passes else 1)
             if times:
@@ -179,7 +179,7 @@ class _Analysis:
     def _calls(
         self, block: BasicBlock, times: int, bounds: Bounds
     ) -> Iterator[tuple[int, _Callee, int]]:
-        name = self._image.frames(block.last.address)[0].name
+        name = self._image.function_name(block.last.address)
         if block.callee in self._open or (block.callee and len(self._open) > _DEEPEST):
             self._gaps["recursion"].add(name)
         elif block.callee:

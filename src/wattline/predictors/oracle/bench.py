@@ -14,7 +14,7 @@ from wattline.experiment.candidate import Candidate, Line, digest
 from wattline.experiment.figures import Basis
 from wattline.experiment.steps import Steps
 from wattline.experiment.templates import check_placeholders, fill, placeholders
-from wattline.experiment.trial_log import StepError, Trial, TrialLog, is_log, parse_log
+from wattline.experiment.trial_log import StepError, Trial, TrialLog, cause_in, is_log, parse_log
 from wattline.experiment.trials import Progress
 from wattline.logs.options import Options
 from wattline.logs.table import parse_table, read_text
@@ -130,7 +130,7 @@ class Bench:
         try:
             self._steps.run(Candidate(step, []), f"the {step} command", line)
         except StepError as error:
-            last_words = error.stderr.rpartition("\n")[2][-200:]
+            last_words = cause_in(error.stderr)
             raise WattlineError(error.error + f" ({last_words})" * bool(last_words)) from None
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
-from wattline.core.files import cannot_write, create_beside, writable_target, write_text
+from wattline.core.files import cannot_write, check_outputs, write_text
 from wattline.experiment.candidate import Line
 from wattline.experiment.parameters import Values
 from wattline.experiment.trials import Progress
@@ -106,8 +106,7 @@ def campaign(
     target = _clocked(load_board(board), clock_hz, setup)
     path = os.fspath(output or images or "")
     log = log or f"{os.path.splitext(path)[0]}.trials.jsonl"
-    if output is not None:
-        _check_output(path, [board, templates, setup, replay, log])
+    check_outputs([output], [board, templates, setup, replay, log])
     watts = {} if replay is None else read_measurements(replay)
     plan = _plan(templates, instructions, params or {}, drawn_pairs)
     texts = list(watts) if replay is not None else plan.expand()
@@ -120,7 +119,13 @@ def campaign(
             bench = Bench(rig, os.fspath(log), same, folder, target.flash.start, cleanup)
         loops = _build(builder, texts, 0 if replay is not None else plan.drawn_pairs, seed)
         result = Campaign(path, target.clock_hz, loops, builder.skipped, watts)
-        result.caveats += _skipped(builder.skipped)
+        if builder.skipped:
+            name, why = next(iter(builder.skipped.items()))
+            message = (
+                "Loops that this core cannot assemble or run are left out "
+                f"({len(builder.skipped):,}), such as {name!r}: {why}."
+            )
+            result.caveats.append(Caveat("skipped_loops", message))
         if images is not None:
             _export(loops, path)
             return result
@@ -143,18 +148,6 @@ def _clocked(board: Board, clock_hz: float | None, setup: File | None) -> Board:
         )
     data = {key: value for key, value in board.data.items() if key != "power_model"}
     return replace(board, data=data).changed(clock_hz=clock_hz or board.reset_clock_hz)
-
-
-def _check_output(path: str, inputs: Sequence[File | None]) -> None:
-    """Before the campaign, which may take hours."""
-    try:
-        target = writable_target(path)
-        if target in [os.path.realpath(one) for one in inputs if one]:
-            raise OSError("the campaign itself uses that file")
-        with create_beside(target, "partial") as probe:
-            os.unlink(probe.name)
-    except OSError as error:
-        raise cannot_write(path, error) from None
 
 
 def _plan(
@@ -181,16 +174,6 @@ def _build(builder: Builder, texts: Sequence[str], drawn_pairs: int, seed: int) 
         )
     drawn = draw_pairs(singles, drawn_pairs, seed)
     return loops + builder.build([text for text in drawn if text not in texts])
-
-
-def _skipped(reasons: Mapping[str, str]) -> list[Caveat]:
-    message = (
-        f"Loops that this core cannot assemble or run are left out ({len(reasons):,}), such as"
-    )
-    return [
-        Caveat("skipped_loops", f"{message} {name!r}: {why}.")
-        for name, why in list(reasons.items())[:1]
-    ]
 
 
 def _export(loops: Sequence[Loop], folder: str) -> None:

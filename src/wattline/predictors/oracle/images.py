@@ -1,4 +1,4 @@
-"""What the oracle needs to know of one firmware image."""
+"""What the oracle needs to know of each firmware image."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
-from wattline.predictors.cortex.firmware import price_firmware
+from wattline.experiment.objectives import cost
+from wattline.predictors.cortex.board import load_board
+from wattline.predictors.cortex.firmware import price_firmware, require_emulator
 
 _NOT_RUN = ("static", "trace")
 
@@ -54,6 +56,12 @@ class Estimate(NamedTuple):
     def power_w(self) -> float | None:
         return self.energy_j / self.duration_s if self.energy_j and self.duration_s else None
 
+    def cost(self, objective: str = "energy") -> float:
+        """Where power is unknown, time stands in for energy."""
+        found = cost(objective, self.energy_j or self.duration_s, self.duration_s)
+        assert found is not None
+        return found
+
     def figures(self) -> dict[str, Any]:
         names = ("name", "energy_j", "duration_s", "power_w", "cycles", "instructions")
         shares = self.power_model and self.power_model["shares"]
@@ -84,6 +92,27 @@ def estimate(path: str | os.PathLike[str], board: Any, **options: Any) -> Estima
     )
 
 
+def estimate_all(
+    images: Sequence[str | os.PathLike[str]], board: Any, options: dict[str, Any]
+) -> list[Estimate]:
+    require_emulator()
+    refuse_options_of_one_image(options)
+    board, estimates = load_board(board), []
+    for path in images:
+        try:
+            estimates.append(estimate(path, board, **options))
+        except WattlineError as error:
+            name = os.fspath(path)
+            raise WattlineError(str(error) if name in str(error) else f"{name}: {error}") from None
+    if len({one.energy_j is None for one in estimates}) > 1:
+        unknown = next(one for one in estimates if one.energy_j is None)
+        raise WattlineError(
+            f"the board has no current for the clock or sleep of {unknown.name}, as it has for the "
+            "others: give --current or --sleep-current"
+        )
+    return estimates
+
+
 def caveats_of(estimates: Sequence[Estimate]) -> list[Caveat]:
     """Once if it holds for all, and else with the name of the first image that it holds for."""
     found: dict[str, Caveat] = {}
@@ -93,4 +122,5 @@ def caveats_of(estimates: Sequence[Estimate]) -> list[Caveat]:
                 is_common = all(caveat in other.caveats for other in estimates)
                 named = caveat._replace(message=f"{one.name}: {caveat.message}")
                 found[caveat.code] = caveat if is_common else named
-    return list(found.values())
+    by_time = Caveat("ranked_by_time", "With the power unknown, time stands in for energy.")
+    return [*found.values(), *[by_time] * (estimates[0].energy_j is None)]

@@ -22,6 +22,11 @@ DEFAULT_COMPILER = "arm-none-eabi-gcc"
 # Enough to make the branch back under 2% of the cycles, and few enough for a flash cache of 1 KiB.
 _LINES, _LINES_WHILE_POINTERS_MOVE, _FEWEST_COPIES = 192, 48, 8
 _MOVES_POINTERS = re.compile(r"push|pop|!|\],|\b(sp|r6),(?! [#r]\w*\])", re.IGNORECASE)
+# Loops may come from someone's file, and other directives could read any file of this machine.
+_SUFFIXES_AND_DIRECTIVES = re.compile(
+    r"\.([nw]|[fisu]\d+|inst|[248]?byte|short|h?word|long|float|space|skip|zero|fill"
+    r"|(b|p2)?align[wl]?|rept|endr|ltorg|pool)"
+)
 _MOST_RAM, _BUDGET, _BUILD_S = 0x4000, 100_000, 120
 _LINKER_SCRIPT = """
 MEMORY {{
@@ -118,6 +123,9 @@ class Builder:
         return made
 
     def _assemble(self, text: str) -> str | None:
+        for word in re.findall(r"\.[a-z_]\w*|\\", text.lower()):
+            if not _SUFFIXES_AND_DIRECTIVES.fullmatch(word):
+                return f"a loop may not use {word}"
         lines = re.split(f"[;{PAIR}]", text)
         moves_pointers = bool(_MOVES_POINTERS.search(text))
         room = _LINES_WHILE_POINTERS_MOVE if moves_pointers else _LINES

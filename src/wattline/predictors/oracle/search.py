@@ -14,8 +14,12 @@ from wattline.experiment.tuning import Tuning, tune_flags
 from wattline.experiment.tuning.driver import Build
 from wattline.predictors.cortex.board import load_board
 from wattline.predictors.cortex.firmware import price_firmware, require_emulator
-from wattline.predictors.oracle.images import Estimate, estimate, refuse_options_of_one_image
-from wattline.predictors.oracle.verdict import power_caveats
+from wattline.predictors.oracle.images import (
+    Estimate,
+    caveats_of,
+    estimate,
+    refuse_options_of_one_image,
+)
 
 # A build that runs this many times the default's instructions is lost in a loop.
 _MOST_SLOWDOWN, _LEAST_BUDGET = 100, 1_000_000
@@ -51,7 +55,7 @@ def tune_firmware_flags(
         judge = _Judge(board, options, check, steps, search.get("cwd"))
         tuning = tune_flags(build, cost=judge.price, **search)
     assert judge.default and judge.default.results
-    tuning.caveats += power_caveats([judge.default])
+    tuning.caveats += caveats_of([judge.default])
     if not judge.default.results.are_telling and check is None:
         message = (
             "The firmware prints nothing, so only its exit status was checked. Name the variables "

@@ -1,7 +1,7 @@
 """Checks the oracle against measurements: for each pair of programs, is the sign right?"""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from wattline.core.caveat import Caveat, listed
 from wattline.core.errors import WattlineError
 from wattline.logs.table import read_table
-from wattline.predictors.oracle.images import Estimate
-from wattline.predictors.oracle.verdict import cost, estimate_all, power_caveats
+from wattline.predictors.oracle.images import Estimate, caveats_of, estimate_all
 
 CLEAR_DIFFERENCE = 0.05
 RANKINGS = ("oracle", "cycles", "instructions")
@@ -125,7 +124,7 @@ def sign_matrix(
     quantity, readings, caveats = _read(measured)
     paths = _locate(measured, {name for _, name in readings}, [os.fspath(one) for one in images])
     rows = [(group, name) for group, name in readings if name in paths]
-    sizes = [sum(group == other for other, _ in rows) for group in {group for group, _ in rows}]
+    sizes = Counter(group for group, _ in rows).values()
     if not 2 <= max(sizes, default=0) <= MOST_IN_GROUP:
         raise WattlineError(
             f"{os.fspath(measured)} needs from 2 to {MOST_IN_GROUP:,} measured programs in a group"
@@ -140,13 +139,13 @@ def sign_matrix(
         Program(name, group, fmean(readings[group, name]), _rankings(image, quantity))
         for (group, name), image in zip(rows, estimates, strict=True)
     ]
-    return SignMatrix(programs, quantity, threshold, estimates, caveats + power_caveats(estimates))
+    return SignMatrix(programs, quantity, threshold, estimates, caveats + caveats_of(estimates))
 
 
 def _rankings(image: Estimate, quantity: str) -> dict[str, float]:
     if quantity == "power_w":
-        return {"oracle": cost(image) / image.duration_s}
-    return dict(zip(RANKINGS, (cost(image), image.cycles, image.instructions), strict=True))
+        return {"oracle": image.cost() / image.duration_s}
+    return dict(zip(RANKINGS, (image.cost(), image.cycles, image.instructions), strict=True))
 
 
 def _read(path: Path) -> tuple[str, dict[tuple[str, str], list[float]], list[Caveat]]:
@@ -181,13 +180,14 @@ def _locate(table: Path, names: set[str], images: list[str]) -> dict[str, str]:
             else path
             for name, path in beside.items()
         }
+    at_place = defaultdict(list)
+    for name, path in beside.items():
+        at_place[os.path.abspath(path)].append(name)
     found: dict[str, str] = {}
     for path in dict.fromkeys(images):
         base = os.path.basename(path)
-        exact = [
-            n for n in names if n == path or os.path.abspath(beside[n]) == os.path.abspath(path)
-        ]
-        matching = exact or [n for n in names if n in (base, os.path.splitext(base)[0])]
+        exact = {*at_place[os.path.abspath(path)], *names & {path}}
+        matching = exact or names & {base, os.path.splitext(base)[0]}
         if not matching:
             raise WattlineError(f"{os.fspath(table)} has no measurement of {path}")
         for name in matching:

@@ -8,15 +8,8 @@ from typing import Any, NamedTuple
 
 from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
-from wattline.experiment.objectives import OBJECTIVES
-from wattline.predictors.cortex.board import load_board
-from wattline.predictors.cortex.firmware import require_emulator
-from wattline.predictors.oracle.images import (
-    Estimate,
-    caveats_of,
-    estimate,
-    refuse_options_of_one_image,
-)
+from wattline.experiment.objectives import check_objective
+from wattline.predictors.oracle.images import Estimate, caveats_of, estimate_all
 
 DEFAULT_MARGIN = 0.02  # on a real board, smaller differences had the right sign by chance alone
 
@@ -80,15 +73,14 @@ def oracle(
     """
     if len(images) < 2:
         raise WattlineError("give two or more images to compare, or a table with --measured")
-    if objective not in OBJECTIVES:
-        raise WattlineError(f"the objective must be one of {', '.join(OBJECTIVES)}")
+    check_objective(objective)
     if not (0 <= margin < math.inf and 0 <= (fail_above or 0) < math.inf):
         raise WattlineError("a margin or a limit cannot be below 0")
     estimates = estimate_all(images, board, options)
     baseline, *others = estimates
     candidates = [Judged(baseline, 1.0, "baseline", None)]
     for one in others:
-        ratio = cost(one, objective) / cost(baseline, objective)
+        ratio = one.cost(objective) / baseline.cost(objective)
         verdict = "indistinguishable" if abs(ratio - 1) <= margin else ("less", "more")[ratio > 1]
         differs = one.results and baseline.results and baseline.results.difference(one.results)
         if differs and same_output:
@@ -96,42 +88,8 @@ def oracle(
         candidates.append(Judged(one, ratio, verdict, differs or None))
     if same_output and baseline.results is None:
         raise WattlineError("--same-output needs the images to be run in the emulator")
-    caveats = [*_different_work(candidates), *power_caveats(estimates)]
+    caveats = [*_different_work(candidates), *caveats_of(estimates)]
     return Judgement(candidates, objective, margin, fail_above, caveats)
-
-
-def estimate_all(
-    images: Sequence[str | os.PathLike[str]], board: Any, options: dict[str, Any]
-) -> list[Estimate]:
-    require_emulator()
-    refuse_options_of_one_image(options)
-    board, estimates = load_board(board), []
-    for path in images:
-        try:
-            estimates.append(estimate(path, board, **options))
-        except WattlineError as error:
-            name = os.fspath(path)
-            raise WattlineError(str(error) if name in str(error) else f"{name}: {error}") from None
-        if not estimates[-1].duration_s:
-            raise WattlineError(f"{os.fspath(path)} ran no instruction")
-    if len({one.energy_j is None for one in estimates}) > 1:
-        unknown = next(one for one in estimates if one.energy_j is None)
-        raise WattlineError(
-            f"the board has no current for the clock or sleep of {unknown.name}, as it has for the "
-            "others: give --current or --sleep-current"
-        )
-    return estimates
-
-
-def cost(image: Estimate, objective: str = "energy") -> float:
-    """Where power is unknown, time stands in for energy."""
-    of_energy, of_duration = OBJECTIVES[objective]
-    return (image.energy_j or image.duration_s) ** of_energy * image.duration_s**of_duration
-
-
-def power_caveats(estimates: Sequence[Estimate]) -> list[Caveat]:
-    by_time = Caveat("ranked_by_time", "With the power unknown, time stands in for energy.")
-    return [*caveats_of(estimates), *[by_time] * (estimates[0].energy_j is None)]
 
 
 def _different_work(candidates: Sequence[Judged]) -> list[Caveat]:
