@@ -215,6 +215,8 @@ class _Node:
     def _shape_slow_parts(self) -> None:
         """Within each update of a slow part, its energy follows the faster ones', or else load."""
         fast = [part for part in self._parts if not is_slow(part)]
+        if len(fast) == len(self._parts):
+            return
         pattern = sum(
             (self._above[part.domain.name].joules for part in fast),
             1e-3 * self._load.program.between(self._edges),

@@ -14,7 +14,7 @@ import numpy as np
 from wattline.analysis.energy import overlaps
 from wattline.analysis.segments import Segments
 from wattline.analysis.slices import Cumulative
-from wattline.core.arrays import Flags, Floats, Ints, blockwise, distinct, quantile, sums
+from wattline.core.arrays import Flags, Floats, Ints, blocks, blockwise, distinct, quantile, sums
 
 _MOST_KINDS = 40
 _LEAST_SHARE = 0.003  # of the program's CPU time, for a kind to get a figure of its own
@@ -72,18 +72,15 @@ def fit_weights(
     read = np.column_stack((edges[rows] - lags[-1], edges[rows + 1]))
     near = np.flatnonzero(blockwise(partial(overlaps, spans=read), segments.start, segments.end))
     column = column_of[kind[near]]
-    curves = [
-        Cumulative(segments.start[chosen], segments.end[chosen], segments.cpu_s[chosen])
-        for chosen in (near[column == index] for index in range(len(kinds) + 1))
-    ]
+    curves = [_curves(segments, near[column == index]) for index in range(len(kinds) + 1)]
 
     def design(rows: Ints, lags: Floats, others_s: Floats) -> Floats:
         """By lag, column and row."""
         used = distinct(np.concatenate((rows, rows + 1)))
         times, place = edges[used] - lags[:, None], np.searchsorted(used, rows)
         x = np.empty((len(lags), len(curves) + 1, len(rows)))
-        for index, curve in enumerate(curves):
-            x[:, index] = np.diff(curve.at(times)).take(place, axis=1)
+        for index, parts in enumerate(curves):
+            x[:, index] = np.diff(sum(part.at(times) for part in parts)).take(place, axis=1)
         x[:, -1] = others_s[rows]
         x /= usual_s
         return x
@@ -113,6 +110,14 @@ def fit_weights(
     major = cpu_s[kinds] > 0.1 * cpu_s.sum()
     inseparable = tuple(kinds[major & (own_evidence[: len(kinds)] < 0.7)].tolist())
     return Weights(weight[kind], float(relative[-1]), lag_s, True, inseparable)
+
+
+def _curves(segments: Segments, chosen: Ints) -> list[Cumulative]:
+    """The CPU time of these segments, in parts that add up."""
+    return [
+        Cumulative(segments.start[part], segments.end[part], segments.cpu_s[part])
+        for part in (chosen[block] for block in blocks(len(chosen)))
+    ]
 
 
 def _thinned(rows: Ints, most: int) -> Ints:
