@@ -8,6 +8,7 @@ import numpy as np
 from wattline.analysis.attribution import attribute
 from wattline.analysis.domains import MODELLED, curve_watts
 from wattline.core.caveat import Caveat
+from wattline.core.domain import ORIGINS_STRONGEST_FIRST
 from wattline.core.profile import Profile
 from wattline.core.recording import NodeRecording, Recording
 from wattline.core.results import IDLE_ORIGINS_STRONGEST_FIRST, NodeProfile
@@ -46,6 +47,8 @@ class Basis(NamedTuple):
             idle = Idle(watts, float(idle["background_cpus"]), str(idle["origin"]))
             if not all(0 <= one < 1e12 for one in (*watts.values(), idle.background_cpus)):
                 raise ValueError("an idle figure is negative or too large")
+        if fields["origin"] not in ORIGINS_STRONGEST_FIRST:
+            raise ValueError("its origin is unknown")
         covers = [str(name) for name in fields["covers"]]
         caveats = tuple(Caveat(str(one["code"]), str(one["message"])) for one in fields["caveats"])
         return cls(str(fields["origin"]), covers, str(fields["machine"]), idle, caveats)
