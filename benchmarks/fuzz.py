@@ -26,7 +26,8 @@ import atheris
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 _MEMORY_BYTES, _HANG_CPU_S, _HANG_S = 3 * 2**30, 5, 120
-_CHOICE_BYTES = 256  # enough for the draws of one example
+# An input that begins so is the choices of Hypothesis's strategies, which keep much of it valid.
+_CHOICES, _CHOICE_BYTES = b"\xfe", 128
 
 
 class Hang(BaseException):
@@ -65,13 +66,13 @@ class Session:
         from support.fuzzing.changes import WORDS
 
         options = [f"-timeout={_HANG_S}", f"-artifact_prefix={self._corpus}/", "-rss_limit_mb=0"]
+        samples = [_CHOICES + random.randbytes(_CHOICE_BYTES) for _ in range(20)]
         if self._target.samples:
-            samples = self._target.samples(self._folder)
+            samples += self._target.samples(self._folder)
             words = ("".join(f"\\x{byte:02x}" for byte in word[:64]) for word in WORDS if word)
             (self._folder / "words").write_text("".join(f'"{word}"\n' for word in words))
             options.append(f"-dict={self._folder / 'words'}")
         else:
-            samples = [random.randbytes(_CHOICE_BYTES) for _ in range(50)]
             options.append(f"-max_len={_CHOICE_BYTES}")
         self._corpus.mkdir(parents=True, exist_ok=True)
         for number, sample in enumerate(samples):
@@ -84,10 +85,10 @@ class Session:
     def _try(self, content: bytes) -> None:
         self._input = content
         signal.setitimer(signal.ITIMER_VIRTUAL, _HANG_CPU_S)
-        if self._target.samples:
+        if self._target.samples and not content.startswith(_CHOICES):
             self._attempt(content)
         else:
-            self._draw_from(content + bytes(_CHOICE_BYTES))
+            self._draw_from(content[1:] + bytes(4 * _CHOICE_BYTES))
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         if time.process_time() > self._seconds:
             self._finish()

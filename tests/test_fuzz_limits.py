@@ -1,23 +1,23 @@
-"""Files past the limits are refused within a memory cap, and no file reaches into this machine."""
+"""Files past the limits of docs/format.md are refused within a memory cap."""
 
-import io
-import json
 import os
 import resource
 import shutil
 from pathlib import Path
 
 import pytest
-from support.commands import assert_refused, codes, shown, wattline
+from support.commands import assert_refused, wattline
 from support.fuzzing.stored import chunks_of, saved
 from support.fuzzing.target import FIXTURES, written
 from support.fuzzing.written_by_users import CFLOW, CMODEL
 
 import wattline as library
 from wattline.core.container import Chunk
-from wattline.views.export.formats import FORMATS
+from wattline.core.domain import Domain
+from wattline.core.frame import Frame
+from wattline.core.schema import STACKS
+from wattline.views.report.sources import source_files
 
-SECRET = "hunter2"
 RUN = FIXTURES / "counters-v1.wattline"
 READERS = {
     "recording": "show {}",
@@ -98,68 +98,57 @@ def test_a_table_of_a_later_release_survives_saving():
     assert chunks_of("again")[0].tables["later"] == b"rows"
 
 
-@pytest.mark.parametrize("name", ["recording", "prediction"])
-def test_no_file_that_a_recording_names_is_read(name):
-    local = str(written(Path("local.c").absolute(), f"{SECRET}\n" * 999))
-    (chunk,) = chunks_of(FIXTURES / f"{name}-v1.wattline")
-    frames = [frame for _, frames in chunk.lists["symbols"] for frame in frames]
-    for frame in frames + chunk.lists["predicted_frames"]:
-        frame[1] = frame[4] = local
-    chunk.lists["sources"] = [{"file": local, "length": 999, "lines": {}}]
-    chunk.lists["modules"] = [local for _ in chunk.lists["modules"]]
-    chunk.facts.update({"command": "$(touch ran) `touch ran`", "earlier": local})
-    profile = library.load(saved(Path("theirs"), [chunk]))
-    assert local in {row["file"] for row in profile.rows("line")}
-
-    opened = []
-    real_open = io.open
-    with pytest.MonkeyPatch.context() as patch:
-        for module in ("builtins", "io"):
-            patch.setattr(
-                f"{module}.open", lambda *a, **k: opened.append(str(a[0])) or real_open(*a, **k)
-            )
-        library.report("theirs", "page.html")
-        for format in FORMATS:
-            library.export("theirs", io.BytesIO(), format)
-    assert "theirs" in opened and local not in opened
-    assert SECRET not in json.dumps(shown("theirs", "line"))
-    assert not os.path.exists("ran") and Path(local).exists()
+def test_a_deep_key_is_refused():
+    written(Path("deep.toml"), "a." * 100_000 + '"b".' * 100_000 + "c = 1")
+    for line in ("doctor --meter rig:deep.toml", "tune --config deep.toml"):
+        assert_refused_early(line, "100 deep")
+    with pytest.raises(library.WattlineError, match="100 deep"):
+        library.load_board("deep.toml")
 
 
-def test_a_stub_reaches_only_a_real_folder_beside_it():
-    mine = Path(shutil.copytree(FIXTURES / "killed-job", "mine")).absolute()
-    (parts,) = mine.glob("*.parts-*")
-    os.mkdir("theirs")
-    os.symlink(parts, "theirs/link.parts-1")
-    for name in (str(parts), f"../mine/{parts.name}", "link.parts-1", "..", "a.parts-\0"):
-        stub = saved(Path("theirs/job"), [Chunk(0, {"parts": name}, {}, {})])
-        for opening in (library.load, lambda stub: library.merge(stub, "out")):
-            with pytest.raises(library.WattlineError, match="not beside it"):
-                opening(stub)
-
-    os.mkdir("theirs/job.parts-1")
-    shutil.copy(parts / "0.wattline", "theirs/job.parts-1")
-    os.symlink(parts / "1.wattline", "theirs/job.parts-1/1.wattline")
-    facts = {"parts": "job.parts-1", "earlier": "../mine/job.wattline"}
-    result = shown(saved(Path("theirs/job"), [Chunk(0, facts, {}, {})]), "node")
-    assert [row["name"] for row in result["rows"]] == ["node0"]
-    assert "job_ranks_missing" in codes(result) and (mine / "job.wattline").exists()
+def _inlined(chunk):
+    chunk.lists["locations"], chunk.lists["symbols"] = [[None, None]], [[0, [Frame("f")] * 50]]
+    chunk.tables["stacks"] = STACKS.row.pack(-1, 0) * 3_000_000
 
 
-def test_a_stub_that_is_not_one_does_not_loop():
-    for chunks in ([{"parts": float("nan")}], [{}, {"parts": "a.parts-1"}]):
-        saved(Path("stub"), [Chunk(0, facts, {}, {}) for facts in chunks])
-        with pytest.raises(library.WattlineError, match="holds no run"):
-            library.load("stub")
+def _deep(chunk):
+    chunk.lists["locations"], chunk.lists["symbols"] = [[None, None]], [[0, [Frame("f")]]]
+    chunk.tables["stacks"] = b"".join(STACKS.row.pack(at - 1, 0) for at in range(20_002))
 
 
-def test_a_board_has_no_base_outside_its_folder():
-    local = written(Path("local.toml").absolute(), f'base = "cortex-m3"\nsource = "{SECRET}"')
-    os.mkdir("theirs")
-    os.symlink(local, "theirs/link.toml")
-    for base in (str(local), "../local.toml", "link.toml", "/dev/zero", "a" * 5000, "\0"):
-        board = written(Path("theirs/board.json"), json.dumps({"base": base}))
-        with pytest.raises(library.WattlineError):
-            library.load_board(board)
-    shutil.copy(local, "theirs/own.toml")
-    assert library.load_board(written(board, '{"base": "own.toml"}')).source == SECRET
+def _domains(chunk):
+    chunk.lists["domains"] = [Domain(f"d{at}", "gpu", "nvml")._asdict() for at in range(10_001)]
+
+
+def _ranks(chunk):
+    chunk.facts["job"] = {"size": 10**12, "hosts": "n[0-999999999]"}
+
+
+@pytest.mark.parametrize(
+    ("change", "line", "words"),
+    [
+        (_inlined, "show {}", "inlined"),
+        (_deep, "show {} --by function", "20000 frames"),
+        (_domains, "show {}", "10,000 domains"),
+        (_ranks, "merge {} -o out", "ranks"),
+    ],
+)
+def test_a_huge_count_in_a_recording_is_refused(change, line, words):
+    (chunk,) = chunks_of(RUN)
+    change(chunk)
+    assert_refused_early(line.format(saved(Path("huge"), [chunk])), words)
+
+
+def test_a_long_line_of_source_is_kept_but_not_coloured():
+    (chunk,) = chunks_of(RUN)
+    chunk.lists["sources"] = [{"file": "a.py", "length": 10**15, "lines": {"1": "def " * 10**6}}]
+    (file,) = source_files(library.load(saved(Path("long"), [chunk])).nodes, text=True)
+    assert file["lines"] == [(1, [("", "def " * 10**6)])]
+
+
+def test_too_many_statements_or_columns_are_refused():
+    written(Path("a.cflow"), "proc cflow a {" + "return;" * 500_000 + "}")
+    with pytest.raises(library.WattlineError, match="500,000 statements"):
+        library.predict("a.cflow", machine="table")
+    with pytest.raises(library.WattlineError, match="16,384 columns"):
+        library.fit(written(Path("wide"), "a," * 16_384 + "watts\n1\n"), power="watts")

@@ -16,12 +16,22 @@ _EXTREMES = (0, 1, -1, 0.5, -0.5, 1e-9, 1e-320, 1e9, 2**31, 2**63 - 1, -(2**63),
 _EXTREMES += (math.nan, math.inf, -math.inf)
 _NUMBERS = st.sampled_from((*_EXTREMES, 10**400))
 _OTHERS = st.sampled_from(
-    (None, True, "", "text", "nan", "\ud800\0\n", "</script>", [], [[]], [1], {}, {"a": 1})
+    (None, True, "", "text", "nan", "\ud800\0\n\x1b", "</script>", [], [[]], [1], {}, {"a": 1})
 )
 _FACTORS = st.sampled_from((-1, 1e-6, 0.5, 2, 1e3, 1e6))
 WORDS = [*rb"0 -1 0.5 1e308 1e-320 1e999 nan inf true 9^9^9 1/0 (-1)^.5 [] {} ; , \ $".split()]
 WORDS += [b"9" * 30, b"9" * 5000, b"(" * 300, b"[" * 2000, b"-" * 3000 + b"1", b" " * 3000]
-WORDS += [b"", b'"', b"\0", b"\n", b"\r", b"\xff" * 8, "\u00b2".encode(), "\u0663".encode()]
+WORDS += [
+    b"",
+    b'"',
+    b"\0",
+    b"\n",
+    b"\r",
+    b"\x1b",
+    b"\xff" * 8,
+    "\u00b2".encode(),
+    "\u0663".encode(),
+]
 _TOKEN = re.compile(rb"[\w.]+|.|", re.DOTALL)
 _FEW = st.integers(0, 3)
 

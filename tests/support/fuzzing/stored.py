@@ -14,7 +14,15 @@ import wattline
 from support.firmware import GCC
 from support.fuzzing.changes import changed, changed_chunk, changed_json
 from support.fuzzing.programs import firmware
-from support.fuzzing.target import FIXTURES, ROOT, assert_figures, assert_sound, target, written
+from support.fuzzing.target import (
+    FIXTURES,
+    ROOT,
+    assert_figures,
+    assert_plain,
+    assert_sound,
+    target,
+    written,
+)
 from support.fuzzing.written_by_users import HINTED
 from support.jobs import add_mpi_samples, add_ranks
 from support.synthetic import PID, bursts
@@ -68,8 +76,7 @@ def use_recording(how, folder, path, original):
 
 def use_comparison(compared):
     assert_figures(compared.to_dict())
-    comparison.render(compared)
-    comparison.markdown(compared)
+    assert_plain(comparison.render(compared) + comparison.markdown(compared))
 
 
 def _use_changed(draw, folder, original):
@@ -174,7 +181,7 @@ def signatures(draw, folder):
     script.add(schema.COUNTS, time=0.2, tid=PID, counter=range(4), value=[6e8, 1e9, 4e7, 2e4])
     found = wattline.classify(script.profile(), against=known)
     assert_figures(found)
-    classification.render(found, None, 9, 100)
+    assert_plain(classification.render(found, None, 9, 100))
 
 
 @target()

@@ -87,4 +87,8 @@ def assert_sound(profile):
     if profile.has_activity and profile.energy_j is not None:
         assert_adds_up(profile)
     for kind in (None, *kinds):
-        render(profile, Look(kind))
+        assert_plain(render(profile, Look(kind)))
+
+
+def assert_plain(text):
+    assert "\x1b" not in text, "the input could drive a terminal"
