@@ -45,7 +45,7 @@ class Splitter:
             columns = [rows.texts[index] for index in self._layout.keys]
             keys = list(zip(*(column.tolist() for column in columns), strict=True))
             numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-            device = np.fromiter(map(numbers.__getitem__, keys), np.int32, len(keys))
+            device = np.fromiter(map(numbers.__getitem__, keys), np.int64, len(keys))
             groups = np.split(np.argsort(device, kind="stable"), np.cumsum(np.bincount(device)))
             yield from ((key, rows.where(mine)) for key, mine in zip(numbers, groups, strict=False))
             return

@@ -44,7 +44,7 @@ def fields_of(line: str) -> dict[str, str]:
 
 
 def _flat(value: Any, path: str = "") -> dict[str, str]:
-    fields = {}
+    fields: dict[str, str] = {}
     for name, inner in value.items() if type(value) is dict else enumerate(value):
         if type(inner) in (dict, list):
             fields |= _flat(inner, f"{path}{name}.")

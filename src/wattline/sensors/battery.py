@@ -6,15 +6,15 @@ from functools import partial
 from wattline.core.domain import Domain
 from wattline.sensors.device import probed
 from wattline.sensors.sensor import Discovery, Missing
-from wattline.sensors.sysfs import entries, read_number, text
+from wattline.sensors.sysfs import own_supplies, read_number, text
 
 _CACHE_S = 1.0  # of the ACPI driver; the firmware may be slower still
 _BATTERY = Domain("battery", "system", "battery", "power", resolution_s=_CACHE_S)
 
 
 def _supplies(folder: str) -> tuple[list[str], list[str]]:
-    """The batteries and the chargers. A mouse or a headset has the scope `Device`."""
-    types = {one: text(one, "type") for one in entries(folder) if text(one, "scope") != "Device"}
+    """The batteries and the chargers."""
+    types = own_supplies(folder)
     return (
         [one for one, kind in types.items() if kind == "Battery" and text(one, "present") != "0"],
         [one for one, kind in types.items() if kind != "Battery"],

@@ -13,7 +13,7 @@ from wattline.sensors.nvidia import find_gpus, load_nvml
 from wattline.sensors.rapl import find_rapl
 from wattline.sensors.search import Search
 from wattline.sensors.sensor import Discovery, Finish, Sensor, dev_root, merged, sysfs_root
-from wattline.sensors.sysfs import entries, text
+from wattline.sensors.sysfs import entries, own_supplies, text
 
 _POWER_CHIPS = ("ina", "power_meter", "amdgpu", "i915", "xe", "amd_energy", "zenergy")
 _IPMI_DEVICES = ("ipmi0", "ipmi/0", "ipmidev/0")  # those that ipmitool tries
@@ -107,7 +107,7 @@ def _start_searches(sysfs: str, environment: Mapping[str, str]) -> Iterator[Fini
         yield from start_searches(chips, old_jetson, environment)
 
     supplies = f"{sysfs}/class/power_supply"
-    if any(text(supply, "type") == "Battery" for supply in entries(supplies)):
+    if "Battery" in own_supplies(supplies).values():
         from wattline.sensors.battery import find_battery
 
         yield _search("battery", "system", partial(find_battery, supplies))

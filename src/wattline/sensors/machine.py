@@ -4,6 +4,7 @@ import os
 import re
 
 from wattline.core.machine import Machine
+from wattline.sensors.sysfs import cpu_list, own_supplies, text
 
 _X86_VENDORS = {"GenuineIntel": "intel", "AuthenticAMD": "amd", "HygonGenuine": "amd"}
 _APPLE_IMPLEMENTER = 0x61
@@ -19,20 +20,19 @@ _HYPERVISOR_WORDS = (
 )  # fmt: skip
 # Larger machines have identical cores, and reading each one's topology would slow start-up.
 _MOST_CPUS_WITH_MIXED_CORES = 32
-_MOST_CPUS = 65536
 
 
 def describe_machine(proc: str = "/proc", sysfs: str = "/sys", pid: int | None = None) -> Machine:
     """Read the machine's facts, and the CPU limits of process `pid` (by default our own)."""
     cpu_dir = f"{sysfs}/devices/system/cpu"
     info = _first_processor(proc)
-    online = _cpu_set(_read(f"{cpu_dir}/online")) or _cpus_in_stat(proc)
+    online = cpu_list(text(f"{cpu_dir}/online")) or _cpus_in_stat(proc)
     cores, sockets = _topology(cpu_dir, online, info)
     arch, vendor, family, model = _cpu_identity(info)
     # The device tree names a board; the kernel gives no CPU name on aarch64.
-    board = _read(f"{sysfs}/firmware/devicetree/base/model").strip("\0")
-    wsl = "microsoft" in _read(f"{proc}/sys/kernel/osrelease").lower()
-    memory = re.search(r"MemTotal:\s*(\d+) kB", _read(f"{proc}/meminfo"))
+    board = text(f"{sysfs}/firmware/devicetree/base/model").strip("\0")
+    wsl = "microsoft" in text(f"{proc}/sys/kernel/osrelease").lower()
+    memory = re.search(r"MemTotal:\s*(\d+) kB", text(f"{proc}/meminfo"))
     return Machine(
         cpu_name=" ".join(info.get("model name", board).split()) or None,
         arch=arch,
@@ -51,59 +51,32 @@ def describe_machine(proc: str = "/proc", sysfs: str = "/sys", pid: int | None =
     )
 
 
-def _read(path: str, up_to: bytes | None = None) -> str:
-    """The file's text, or nothing. `up_to` spares the kernel from generating the remainder."""
-    content = b""
+def _positive(written: str) -> float | None:
     try:
-        with open(path, "rb", buffering=0) as file:
-            while chunk := file.read(4096):
-                content += chunk
-                if up_to and up_to in content:
-                    content = content.partition(up_to)[0]
-                    break
-    except OSError:
-        return ""
-    return content.decode(errors="replace").strip()
-
-
-def _positive(text: str) -> float | None:
-    try:
-        number = float(text)
+        number = float(written)
     except ValueError:
         return None
     return number if 0 < number < float("inf") else None
 
 
-def _integer(text: str) -> int | None:
+def _integer(written: str) -> int | None:
     try:
-        return int(text, 0)
+        return int(written, 0)
     except ValueError:
         return None
 
 
-def _cpu_set(text: str) -> set[int]:
-    """Parse a kernel CPU list such as `0-3,8`."""
-    cpus: set[int] = set()
-    for span in text.split(","):
-        first, _, last = span.partition("-")
-        try:
-            cpus.update(range(int(first), min(int(last or first) + 1, _MOST_CPUS)))
-        except ValueError:
-            return set()
-    return cpus
-
-
-def _fields(text: str) -> dict[str, str]:
-    pairs = (line.partition(":") for line in text.splitlines())
+def _fields(written: str) -> dict[str, str]:
+    pairs = (line.partition(":") for line in written.splitlines())
     return {key.strip(): value.strip() for key, _, value in pairs}
 
 
 def _first_processor(proc: str) -> dict[str, str]:
-    return _fields(_read(f"{proc}/cpuinfo", up_to=b"\n\n"))
+    return _fields(text(proc, "cpuinfo").partition("\n\n")[0])
 
 
-def _cpus_in_stat(proc: str) -> set[int]:
-    return {int(cpu) for cpu in re.findall(r"^cpu(\d+) ", _read(f"{proc}/stat"), re.MULTILINE)}
+def _cpus_in_stat(proc: str) -> list[int]:
+    return [int(cpu) for cpu in re.findall(r"^cpu(\d+) ", text(f"{proc}/stat"), re.MULTILINE)]
 
 
 def _cpu_identity(info: dict[str, str]) -> tuple[str | None, str | None, int | None, int | None]:
@@ -117,28 +90,28 @@ def _cpu_identity(info: dict[str, str]) -> tuple[str | None, str | None, int | N
     return None, None, None, None
 
 
-def _count_groups(cpu_dir: str, online: set[int], list_name: str) -> int | None:
+def _count_groups(cpu_dir: str, online: list[int], list_name: str) -> int | None:
     """How many cores or sockets there are, reading one sibling list for each."""
     groups, unseen = 0, set(online)
     while unseen:
         cpu = unseen.pop()
-        siblings = _cpu_set(_read(f"{cpu_dir}/cpu{cpu}/topology/{list_name}"))
+        siblings = cpu_list(text(f"{cpu_dir}/cpu{cpu}/topology/{list_name}"))
         if not siblings:
             return None
-        unseen -= siblings
+        unseen.difference_update(siblings)
         groups += 1
     return groups or None
 
 
 def _topology(
-    cpu_dir: str, online: set[int], info: dict[str, str]
+    cpu_dir: str, online: list[int], info: dict[str, str]
 ) -> tuple[int | None, int | None]:
     """Cores and sockets."""
     sockets = _count_groups(cpu_dir, online, "core_siblings_list")
     if len(online) <= _MOST_CPUS_WITH_MIXED_CORES:
         cores = _count_groups(cpu_dir, online, "thread_siblings_list")
     else:
-        threads = _cpu_set(_read(f"{cpu_dir}/cpu{min(online)}/topology/thread_siblings_list"))
+        threads = cpu_list(text(f"{cpu_dir}/cpu{min(online)}/topology/thread_siblings_list"))
         cores = max(1, len(online) // len(threads)) if threads else None
     socket_threads = _positive(info.get("siblings", ""))
     socket_cores = _positive(info.get("cpu cores", ""))
@@ -151,13 +124,13 @@ def _topology(
 def _base_hz(cpu: str, info: dict[str, str], arch: str | None) -> float | None:
     if named := re.search(r"(\d+\.\d+) ?GHz", info.get("model name", "")):
         return float(named[1]) * 1e9 or None
-    if kilohertz := _positive(_read(f"{cpu}/cpufreq/base_frequency")):
+    if kilohertz := _positive(text(f"{cpu}/cpufreq/base_frequency")):
         return kilohertz * 1e3
     if arch == "x86_64":
         # "cpu MHz" follows the load, but BogoMIPS is twice the time-stamp counter's nominal rate.
         bogomips = _positive(info.get("bogomips", ""))
         return round(bogomips / 2) * 1e6 or None if bogomips else None
-    kilohertz = _positive(_read(f"{cpu}/cpufreq/cpuinfo_max_freq"))
+    kilohertz = _positive(text(f"{cpu}/cpufreq/cpuinfo_max_freq"))
     return kilohertz * 1e3 if kilohertz else None
 
 
@@ -171,40 +144,26 @@ def _is_guest(sysfs: str, info: dict[str, str]) -> bool | None:
         "firmware/devicetree/base/compatible",
         "hypervisor/type",
     )
-    firmware = " ".join(_read(f"{sysfs}/{source}") for source in sources).lower()
+    firmware = " ".join(text(f"{sysfs}/{source}") for source in sources).lower()
     if not firmware.strip():
         return None
     return ".metal" not in firmware and any(word in firmware for word in _HYPERVISOR_WORDS)
 
 
-def _has_own_battery(sysfs: str) -> bool:
-    supplies = f"{sysfs}/class/power_supply"
-    try:
-        names = os.listdir(supplies)
-    except OSError:
-        return False
-    # A wireless mouse has a battery too, with the scope "Device".
-    return any(
-        _read(f"{supplies}/{name}/type") == "Battery"
-        and _read(f"{supplies}/{name}/scope") != "Device"
-        for name in names
-    )
-
-
 def _chassis(sysfs: str, board: str) -> str | None:
-    chassis_type = _integer(_read(f"{sysfs}/class/dmi/id/chassis_type"))
+    chassis_type = _integer(text(f"{sysfs}/class/dmi/id/chassis_type"))
     for chassis, types in _CHASSIS_TYPES.items():
         if chassis_type in types:
             return chassis
-    if _has_own_battery(sysfs):
+    if "Battery" in own_supplies(f"{sysfs}/class/power_supply").values():
         return "laptop"
     return "board" if board else None
 
 
-def _usable_cpus(process: str, sysfs: str, online: set[int]) -> float | None:
+def _usable_cpus(process: str, sysfs: str, online: list[int]) -> float | None:
     # The kernel keeps a process's affinity within its cpuset, so one list gives both.
-    allowed = _cpu_set(_fields(_read(f"{process}/status")).get("Cpus_allowed_list", ""))
-    cpus = len(allowed & online or online or allowed)
+    allowed = cpu_list(_fields(text(f"{process}/status")).get("Cpus_allowed_list", ""))
+    cpus = len({*allowed} & {*online} or online or allowed)
     limits = [limit for limit in (cpus, *_cgroup_quotas(process, sysfs)) if limit]
     return float(min(limits)) if limits else None
 
@@ -212,7 +171,7 @@ def _usable_cpus(process: str, sysfs: str, online: set[int]) -> float | None:
 def _cgroup_quotas(process: str, sysfs: str) -> list[float]:
     """CPU quotas of the process's cgroup and its ancestors, in CPUs."""
     quotas = []
-    for line in _read(f"{process}/cgroup").splitlines():
+    for line in text(f"{process}/cgroup").splitlines():
         controllers, _, path = line.partition(":")[2].partition(":")
         if not controllers:
             mounts = {""}
@@ -234,8 +193,8 @@ def _cgroup_quotas(process: str, sysfs: str) -> list[float]:
 
 def _quota(group: str, unified: bool) -> float | None:
     if unified:
-        allowance, _, period = _read(f"{group}/cpu.max").partition(" ")
+        allowance, _, period = text(f"{group}/cpu.max").partition(" ")
     else:
-        allowance, period = _read(f"{group}/cpu.cfs_quota_us"), _read(f"{group}/cpu.cfs_period_us")
+        allowance, period = text(f"{group}/cpu.cfs_quota_us"), text(f"{group}/cpu.cfs_period_us")
     allowance_us, period_us = _positive(allowance), _positive(period)
     return allowance_us / period_us if allowance_us and period_us else None

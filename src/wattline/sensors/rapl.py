@@ -10,7 +10,7 @@ from typing import NamedTuple
 from wattline.core.domain import Domain
 from wattline.sensors.device import Device, fault_of
 from wattline.sensors.sensor import Discovery, Missing, Sensor
-from wattline.sensors.sysfs import group_remedy, read_text, unreadable
+from wattline.sensors.sysfs import group_remedy, read_text, text, unreadable
 
 # The MSR view comes first; mmio repeats it and is used only for what the MSR view lacks.
 _ZONE = re.compile(r"(intel-rapl|intel-rapl-mmio):([0-9a-f]+)(?::([0-9a-f]+))?")
@@ -36,11 +36,11 @@ class Counter:
         """Raises OSError or ValueError, and opens the file anew on the next call."""
         try:
             if self._fd is not None:
-                text = os.pread(self._fd, 32, 0)
+                digits = os.pread(self._fd, 32, 0)
                 # A zone that was removed or replaced would otherwise look like an idle one.
-                if text != self._text or os.fstat(self._fd).st_nlink:
-                    self._text = text
-                    return float(int(text))
+                if digits != self._text or os.fstat(self._fd).st_nlink:
+                    self._text = digits
+                    return float(int(digits))
                 self.close()
             self._fd = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK)
             self._text = os.pread(self._fd, 32, 0)
@@ -122,9 +122,7 @@ def component_of(name: str) -> str:
 
 
 def is_amd(cpuinfo: str) -> bool:
-    with suppress(OSError), open(cpuinfo, errors="replace") as file:
-        return bool(re.search("AuthenticAMD|HygonGenuine", file.read(4096)))
-    return False
+    return bool(re.search("AuthenticAMD|HygonGenuine", text(cpuinfo)))
 
 
 def _without_mirrored_dies(zones: list[_Zone]) -> list[_Zone]:

@@ -14,7 +14,7 @@ from wattline.sensors.perf_event import perf_event_open
 from wattline.sensors.rapl import is_amd
 from wattline.sensors.rapl_views import cpu_of_each_package, rapl_domain
 from wattline.sensors.sensor import Discovery, Missing
-from wattline.sensors.sysfs import read_text, text
+from wattline.sensors.sysfs import cpu_list, read_text, text
 
 _PARTS = {"pkg": "package", "cores": "core", "gpu": "uncore", "ram": "dram", "psys": "psys"}
 # Type, size and event. All else stays 0: this PMU refuses sample periods and exclude bits.
@@ -55,8 +55,7 @@ def find_perf_rapl(
 
 
 def _packages(sysfs: str, folder: str, cpuinfo: str) -> dict[str, int]:
-    spans = re.findall(r"(\d+)(?:-(\d+))?", read_text(folder, "cpumask"))
-    cpus = [cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)]
+    cpus = cpu_list(read_text(folder, "cpumask"))
     # Older kernels list a CPU for each die of AMD's, all of which mirror their socket.
     packages = cpu_of_each_package(sysfs, cpus, dies_count=not is_amd(cpuinfo))
     return packages or {f"-{number}": cpu for number, cpu in enumerate(cpus)}

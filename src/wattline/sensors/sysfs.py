@@ -1,14 +1,17 @@
 """Small files of the kernel's."""
 
 import os
+import re
 
 from wattline.sensors.sensor import Missing
+
+_MOST_BYTES = _MOST_CPUS = 2**16
 
 
 def read_text(*path: str) -> str:
     fd = os.open(os.path.join(*path), os.O_RDONLY)
     try:
-        return os.read(fd, 4096).decode(errors="replace").strip()
+        return os.read(fd, _MOST_BYTES).decode(errors="replace").strip()
     finally:
         os.close(fd)
 
@@ -31,6 +34,18 @@ def whole_number(*path: str) -> int | None:
         return int(read_text(*path))
     except (OSError, ValueError):
         return None
+
+
+def cpu_list(listed: str) -> list[int]:
+    """From the kernel's form, such as `0-3,8`."""
+    spans = re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", listed)
+    ranges = (range(int(first), min(int(last or first) + 1, _MOST_CPUS)) for first, last in spans)
+    return sorted(set().union(*ranges))
+
+
+def own_supplies(folder: str) -> dict[str, str]:
+    """The type of each of the machine's power supplies. A mouse's has the scope `Device`."""
+    return {one: text(one, "type") for one in entries(folder) if text(one, "scope") != "Device"}
 
 
 def entries(*path: str) -> list[str]:

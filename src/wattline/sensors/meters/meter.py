@@ -4,11 +4,13 @@ import math
 import re
 import threading
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple, Protocol
+
+from wattline.logs.units import OVERLOAD
 
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e-3, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "n": 1e-9}
 UNITS = {prefix + base: (base, scale) for base in "WVA" for prefix, scale in _PREFIXES.items()}
-_OVERLOAD = 9.9e37  # SCPI's infinity; its not-a-number is larger still
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:nan|inf)"
 _READING = re.compile(rf"({_NUMBER})({'|'.join(UNITS)})?")
 _BEFORE_UNIT = re.compile(rf"(?<=[\d.])\s+(?=(?:{'|'.join(UNITS)})(?:[\s,;]|$))")
@@ -49,8 +51,7 @@ class Field(NamedTuple):
 
     def read(self, line: str) -> tuple[float, str]:
         """The reading in watts, volts or amperes, and which of W, V and A that is."""
-        text = _BEFORE_UNIT.sub("", line.strip())
-        fields = re.split(r"\s*[,;]\s*|\s+", text.replace(",", ".") if self.decimal_comma else text)
+        fields = _fields(line, self.decimal_comma)
         if self.column is None and len(fields) > 1:
             kind = MeterError if all(map(_READING.fullmatch, fields)) else NoReadingError
             raise kind("a line has several fields: set column, or decimal=comma", line)
@@ -59,7 +60,13 @@ class Field(NamedTuple):
             place = f" in column {self.column}" if self.column else ""
             raise NoReadingError(f"a line has no reading{place}", line)
         value = float(match[1])
-        if math.isnan(value) or abs(value) >= _OVERLOAD:
+        if math.isnan(value) or abs(value) >= OVERLOAD:
             raise MeterError("the meter is over its range, or has no data", line)
         base, scale = UNITS[match[2] or self.unit]
         return value * scale, base
+
+
+@lru_cache(4)  # every channel of a meter asks for the same line
+def _fields(line: str, decimal_comma: bool) -> list[str]:
+    text = _BEFORE_UNIT.sub("", line.strip())
+    return re.split(r"\s*[,;]\s*|\s+", text.replace(",", ".") if decimal_comma else text)
