@@ -226,6 +226,17 @@ def test_what_lies_in_a_gap_is_unknown_and_takes_nothing_from_the_rest(nodes):
     assert "within, across" in dict(profile.caveats)["region_gap"]
 
 
+def test_a_region_of_a_thread_that_was_not_followed_has_unknown_work():
+    script = Script(2)
+    script.runs(PID, 0, 2)
+    script.lists["regions"] = ["followed", "contained"]
+    script.add(schema.SPANS, start=0, end=1, tid=[PID, 7], region=[0, 1], kind=BEGIN, open_ns=1e9)
+    rows = named(profile := script.profile(), "region")
+    assert [rows["contained"][key] for key in ("energy_j", "active_j", "cpu_s")] == [None] * 3
+    assert rows["followed"]["cpu_s"] == pytest.approx(1)
+    assert "region_thread_unseen" in codes(profile)
+
+
 def test_a_phase_of_a_log_that_lies_in_a_gap_is_unknown(tmp_path):
     log = tmp_path / "log.csv"
     log.write_text("time_s,power_w,phase\n0,10,a\n2,10,a\n2,,paused\n5,10,b\n6,10,b\n")

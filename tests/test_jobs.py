@@ -1,6 +1,9 @@
 """A job's results, on recordings whose truth is known."""
 
 import json
+import os
+import subprocess
+import sys
 from io import BytesIO
 
 import numpy as np
@@ -227,6 +230,17 @@ def test_a_large_job_adds_up_to_the_truth(large):
     assert_adds_up(job)
     assert job.total_j == approx(true_j)
     assert len(render(job, Look()).splitlines()) < 50
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+def test_workers_are_forked_only_by_a_process_without_threads():
+    code = """import _thread, os, time
+from wattline.analysis.parallel import for_each
+forks = lambda: os.getpid() not in for_each(lambda _: os.getpid(), 64)
+print(forks())
+_thread.start_new_thread(time.sleep, (60,))  # `threading` knows it no better than a library's
+print(forks())"""
+    assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"True", b"False"]
 
 
 def test_thinning_keeps_every_sum_and_exports_every_reading(tmp_path, monkeypatch):

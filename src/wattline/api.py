@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from wattline.core.errors import WattlineError
+from wattline.core.files import Path as Path
 from wattline.core.platform import recording_obstacle, require_recording
-from wattline.record.settings import DEFAULT_RATE_HZ, Settings, counter_names
+from wattline.record.settings import DEFAULT_RATE_HZ, Settings, counter_names, meter_specs
 
 if TYPE_CHECKING:
     from wattline.core.profile import Profile
 
-Path = str | os.PathLike[str]
 Meters = Path | Sequence[Path]  # specs, as for --meter
 Counters = bool | str | Sequence[str]  # True for the usual set, or names as for --counters
 Progress = Callable[[float, str], None]  # the share that is done, and what is being done
@@ -23,9 +23,12 @@ CALIBRATION_STEPS = {"idle": 4, "model": 60, "costs": 30}  # about how many seco
 def load(path: Path, *, model: Path | None = None) -> "Profile":
     """Opens a recording, and works out where its energy went; with `model`, by that power model."""
     from wattline.analysis.attribution import profile_of
+
+    if model is None:
+        return profile_of(path)
     from wattline.analysis.repricing import with_model
 
-    return profile_of(path) if model is None else with_model(path, model)
+    return with_model(path, model)
 
 
 def run(
@@ -42,8 +45,14 @@ def run(
 
     Other keywords, such as `cwd`, `env` and `stdout`, go to `subprocess.Popen`.
     """
-    settings = Settings(output, False, True, rate_hz, None, _specs(meters), counter_names(counters))
-    return _record(settings._replace(model=model), command, popen_options)
+    settings = Settings(
+        output,
+        rate_hz=rate_hz,
+        meters=meter_specs(meters),
+        counters=counter_names(counters),
+        model=model,
+    )
+    return _record(settings, command, popen_options)
 
 
 def profile(
@@ -60,8 +69,16 @@ def profile(
     **popen_options: Any,
 ) -> "Profile":
     """As `run`, with functions and lines. With `pid`, follows a running process instead."""
-    settings = Settings(output, True, source, rate_hz, duration_s, _specs(meters))
-    settings = settings._replace(counters=counter_names(counters), model=model)
+    settings = Settings(
+        output,
+        stacks=True,
+        source=source,
+        rate_hz=rate_hz,
+        duration_s=duration_s,
+        meters=meter_specs(meters),
+        counters=counter_names(counters),
+        model=model,
+    )
     if (command is None) == (pid is None):
         raise WattlineError("give either a command or a pid")
     return _record(settings, pid if command is None else command, popen_options)
@@ -74,7 +91,7 @@ def doctor(*, meters: Meters = ()) -> dict[str, Any]:
         return {"machine": None, "domains": [row | {"remedy": None}], "features": []}
     from wattline.record.doctor import examine
 
-    return examine(_specs(meters))
+    return examine(meter_specs(meters))
 
 
 def calibrate(
@@ -102,7 +119,7 @@ def calibrate(
         raise WattlineError(f"the steps are {', '.join(CALIBRATION_STEPS)}, not {only!r}")
     if (only == "idle" and output) or (only in ("idle", "costs") and report):
         raise WattlineError(f"the {only} step has no such file to write")
-    specs, names = _specs(meters), counter_names(counters)
+    specs, names = meter_specs(meters), counter_names(counters)
     check_plan(specs if only in ("model", "costs") else (), names, workload_s, [output, report])
     steps = {step: size for step, size in CALIBRATION_STEPS.items() if only in (None, step)}
 
@@ -171,11 +188,6 @@ def _calibrate_costs(progress: Progress, meters: list[str], output: Path | None)
 def include_path() -> str:
     """The folder of the C, Fortran and Java clients for regions."""
     return os.path.join(os.path.dirname(__file__), "clients")
-
-
-def _specs(meters: Meters) -> list[str]:
-    specs = [meters] if isinstance(meters, str | os.PathLike) else meters
-    return [os.fspath(spec) for spec in specs]
 
 
 def _record(

@@ -5,7 +5,7 @@ import numpy as np
 from wattline.analysis.domains import Channel, Channels, never_falling
 from wattline.analysis.notes import gap_caveats
 from wattline.analysis.stacks import UNSAMPLED_STACK, call_tree
-from wattline.core.arrays import Floats, distinct, running_total
+from wattline.core.arrays import Floats, distinct, numbered, running_total
 from wattline.core.caveat import Caveat
 from wattline.core.recording import NodeRecording
 from wattline.core.results import (
@@ -134,15 +134,15 @@ def _phases(node: NodeRecording, counted: list[DomainResult], edges: Floats) -> 
     """Each lasts until the next begins."""
     labels = [str(name) for _, name in node.lists["phases"]]
     bounds = np.clip([*(time for time, _ in node.lists["phases"]), np.inf], 0, node.duration_s)
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(filter(None, labels)))}
+    names, region = numbered(filter(None, labels))
     named = np.flatnonzero([bool(label) for label in labels])
     above_j, idle_j = _between(bounds, counted, edges)
     lacking_j = np.clip(-above_j, 0, idle_j)  # a phase may draw less than the idle log did
     above_j, idle_j = above_j + lacking_j, idle_j - lacking_j
     start, end = bounds[named], bounds[named + 1]
     return RegionCosts(
-        list(numbers),
-        np.array([numbers[labels[index]] for index in named], np.int64),
+        names,
+        region,
         np.zeros(len(named), np.int64),
         start,
         end,

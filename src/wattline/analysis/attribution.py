@@ -1,6 +1,5 @@
 """Makes a profile from a recording. docs/accounting.md gives the rules."""
 
-import os
 from functools import reduce
 from typing import NamedTuple
 
@@ -37,6 +36,7 @@ from wattline.core.arrays import (
     sums,
 )
 from wattline.core.caveat import Caveat
+from wattline.core.files import Path
 from wattline.core.profile import Profile
 from wattline.core.recording import NodeRecording, Recording
 from wattline.core.results import Costs, DomainResult, NodeProfile, Split
@@ -69,7 +69,7 @@ def attribute(recording: Recording) -> Profile:
         return checked_profile(Profile(nodes, recording, detailed))
 
 
-def profile_of(given: Profile | str | os.PathLike[str]) -> Profile:
+def profile_of(given: Profile | Path) -> Profile:
     """A profile as it is, or that of the recording at a path."""
     return given if isinstance(given, Profile) else attribute(Recording.open(given))
 

@@ -11,6 +11,7 @@ from wattline.core.arrays import (
     Floats,
     Ints,
     Rows,
+    changes,
     distinct,
     latest_before,
     ratio,
@@ -122,8 +123,8 @@ class _Steps:
         self.thread, self._values = thread[order], values[order]
         start, end = work.start[self._piece], work.end[self._piece]
         self._into_piece = np.clip((time[order] - start) / np.maximum(end - start, 1e-12), 0, 1)
-        self._is_first = np.diff(self.thread, prepend=NONE) != 0
-        self._is_last = np.diff(self.thread, append=NONE) != 0
+        self._is_first = changes(self.thread)
+        self._is_last = np.roll(self._is_first, -1)
         self._first_piece = np.searchsorted(work.thread, self.thread)
         self._beyond_piece = np.searchsorted(work.thread, self.thread, "right")
 

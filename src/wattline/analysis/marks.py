@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wattline.core.arrays import Ints, Rows, distinct
+from wattline.core.arrays import Ints, Rows, changes, distinct
 from wattline.core.caveat import Caveat, listed
 from wattline.core.recording import NodeRecording, row_type
 from wattline.core.schema import MARKS, SPANS
@@ -109,7 +109,7 @@ class MarkFolder:
         if np.any(key[1:] < key[:-1]):
             order = np.argsort(key, kind="stable")
             key, time, step, calls = key[order], time[order], step[order], calls[order]
-        firsts = np.flatnonzero(np.append(True, key[1:] != key[:-1]))
+        firsts = np.flatnonzero(changes(key))
         sizes = np.diff(firsts, append=len(key))
         depth = np.cumsum(step)
         depth -= np.repeat(depth[firsts] - step[firsts], sizes)

@@ -5,7 +5,7 @@ import numpy as np
 from wattline.analysis.samples import Samples, samples_of
 from wattline.analysis.stacks import GPU_STACK, KERNEL_STACK, UNSAMPLED_STACK
 from wattline.analysis.tasks import Tasks
-from wattline.core.arrays import Flags, Floats, Ints, latest_before
+from wattline.core.arrays import Flags, Floats, Ints, evenly, latest_before
 from wattline.core.calltree import CallTree
 from wattline.core.frame import Frame
 from wattline.core.mpi import COMPUTATION, MPI, call_name, is_mpi_code
@@ -14,7 +14,6 @@ from wattline.core.results import COMPUTING, UNTOLD, Costs, MpiCalls, RegionCost
 from wattline.core.schema import MPI_SAMPLES, NONE
 
 _LONGEST_PERIOD_S = 0.1  # of a single sample
-_GOLDEN_RATIO = 0.6180339887  # its multiples fall evenly between 0 and 1
 
 
 class MpiFinder:
@@ -120,8 +119,7 @@ def _with_silences(costs: Costs, call: Ints, telling: Flags) -> Ints:
         costs.cpu_s[within & ~telling].sum() / max(costs.cpu_s[within & telling].sum(), 1e-9) + 1e-3
         for within in (lower >= 0, higher == COMPUTING)
     )
-    evenly = np.arange(len(call)) * _GOLDEN_RATIO % 1
-    filled = np.where(evenly < in_mpi / (in_mpi + computing), higher, lower)
+    filled = np.where(evenly(np.arange(len(call))) < in_mpi / (in_mpi + computing), higher, lower)
     return np.where(telling, call, filled)
 
 

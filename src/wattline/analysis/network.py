@@ -1,7 +1,6 @@
 """Adds the switches between a job's nodes, which no node's own sensors see."""
 
 import math
-import os
 from copy import copy
 
 import numpy as np
@@ -12,6 +11,7 @@ from wattline.core.arrays import Floats, distinct, quantile
 from wattline.core.container import Chunk
 from wattline.core.domain import Domain, Origin
 from wattline.core.errors import WattlineError
+from wattline.core.files import Path
 from wattline.core.machine import Machine
 from wattline.core.profile import Profile
 from wattline.core.recording import NodeRecording, row_type
@@ -19,7 +19,6 @@ from wattline.core.results import NETWORK, Placing
 from wattline.core.schema import READINGS
 from wattline.core.units import NS_PER_S, quantity
 
-Path = str | os.PathLike[str]
 _RESTING_SHARE = 0.05  # of a log's readings lie below its idle power
 
 

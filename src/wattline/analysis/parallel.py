@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from wattline.core.errors import WattlineError
+
 _Result = TypeVar("_Result")
 _FEWEST_EACH, _MOST_WORKERS, _BATCH = 32, 8, 4
 _work: Callable[[int], Any]  # in a worker
@@ -14,23 +16,25 @@ _work: Callable[[int], Any]  # in a worker
 
 def for_each(work: Callable[[int], _Result], count: int) -> list[_Result]:
     """`work` for each number below `count`. Forked workers inherit it, so it need not pickle."""
-    cpus = len(os.sched_getaffinity(0)) if count >= _FEWEST_EACH and _may_fork() else 1
-    workers = min(cpus, count // _FEWEST_EACH, _MOST_WORKERS)
-    if workers > 1:
-        import multiprocessing
-        from concurrent.futures import ProcessPoolExecutor
+    workers = min(count // _FEWEST_EACH, _MOST_WORKERS)
+    if workers < 2 or not _may_fork() or (cpus := len(os.sched_getaffinity(0))) < 2:
+        return [work(number) for number in range(count)]
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+    from multiprocessing import get_context
 
-        if not multiprocessing.current_process().daemon:
-            with ProcessPoolExecutor(
-                workers, multiprocessing.get_context("fork"), _begin, (work,)
-            ) as pool:
-                return list(pool.map(_do, range(count), chunksize=_BATCH))
-    return [work(number) for number in range(count)]
+    try:
+        with ProcessPoolExecutor(min(workers, cpus), get_context("fork"), _begin, (work,)) as pool:
+            return list(pool.map(_do, range(count), chunksize=_BATCH))
+    except BrokenProcessPool:
+        raise WattlineError("a worker was killed, perhaps for lack of memory") from None
 
 
 def _may_fork() -> bool:
     """A child inherits the locks that other threads hold, also those that Python did not start."""
-    return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
+    from multiprocessing import current_process
+
+    is_alone = sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
+    return is_alone and not current_process().daemon
 
 
 def _begin(work: Callable[[int], Any]) -> None:

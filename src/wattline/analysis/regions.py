@@ -35,12 +35,12 @@ class Spans:
         self._tasks = tasks
         self.region = rows["region"].astype(np.int64)
         self.thread = tasks.thread_at(rows["tid"], start)
-        if strangers := sorted(
-            {self.names[one] for one in distinct(self.region[tasks.is_unknown(self.thread)])}
-        ):
+        strangers = distinct(self.region[tasks.is_unknown(self.thread)])
+        self._unfollowed = frozenset(self.names[one] for one in strangers)
+        if self._unfollowed:
             message = (
                 f"Marked by threads that were not seen, as in a container of the program's own, so "
-                f"their work is missing from these rows: {listed(strangers)}."
+                f"their work is missing from these rows: {listed(sorted(self._unfollowed))}."
             )
             caveats.append(Caveat("region_thread_unseen", message))
         self.calls = rows["calls"].astype(np.float64)
@@ -73,7 +73,7 @@ class Spans:
             shared_idle_j[opened] = self._split(lambda at: np.interp(at, edges, idle), opened)
         place = (self.region, self.thread, self.start, self.end)
         amounts = (self.calls, self._open_s * self.is_open, cpu_s, active_j, shared_idle_j)
-        return RegionCosts(self.names, *place, *amounts)
+        return RegionCosts(self.names, *place, *amounts, unfollowed=self._unfollowed)
 
     def during(self, costs: Costs, amounts: Mapping[str, Floats]) -> dict[str, Floats]:
         """Each span's part of further amounts of the costs, shared as their energy is."""

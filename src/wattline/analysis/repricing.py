@@ -4,12 +4,13 @@ import os
 
 from wattline.analysis.attribution import attribute
 from wattline.core.errors import WattlineError
+from wattline.core.files import Path
 from wattline.core.profile import Profile
 from wattline.core.recording import Recording
 from wattline.models.power_model import load_model
 
 
-def with_model(given: Profile | str | os.PathLike[str], model: str | os.PathLike[str]) -> Profile:
+def with_model(given: Profile | Path, model: Path) -> Profile:
     """The file is not changed, nor is a profile that is given."""
     name = os.fspath(model)
     fact = None if name == "none" else load_model(name).as_fact(name, required=True)

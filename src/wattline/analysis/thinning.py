@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from wattline.core.arrays import Floats, Ints, ratio
+from wattline.core.arrays import Floats, Ints, changes, ratio
 from wattline.core.results import Costs, DomainResult, NodeProfile, RegionCosts
 
 # For a whole job, and at least for each node.
@@ -63,10 +63,10 @@ class _Groups:
 
     def __init__(self, kind: Ints, start: Floats, most: int) -> None:
         self._order = np.lexsort((start, kind))
-        new_kind = np.diff(kind[self._order], prepend=-1) != 0
+        new_kind = changes(kind[self._order])
         windows = max(most // int(new_kind.sum()), 1)
         window = np.floor(start[self._order] * (windows / (start.max() + 1e-9)))
-        self._heads = np.flatnonzero(new_kind | (np.diff(window, prepend=-1) != 0))
+        self._heads = np.flatnonzero(new_kind | changes(window))
         self.first = self._order[self._heads]
 
     def sum(self, amounts: Floats) -> Floats:
@@ -108,4 +108,5 @@ def _regions(spans: RegionCosts, most: int) -> RegionCosts:
         **{name: groups.sum(getattr(spans, name)) for name in amounts},
         counters={name: groups.sum(counts) for name, counts in spans.counters.items()},
         mpi={name: groups.sum(amount) for name, amount in spans.mpi.items()},
+        unfollowed=spans.unfollowed,
     )

@@ -14,7 +14,17 @@ import numpy as np
 from wattline.analysis.energy import overlaps
 from wattline.analysis.segments import Segments
 from wattline.analysis.slices import Cumulative
-from wattline.core.arrays import Flags, Floats, Ints, blocks, blockwise, distinct, quantile, sums
+from wattline.core.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    blocks,
+    blockwise,
+    distinct,
+    evenly,
+    quantile,
+    sums,
+)
 
 _MOST_KINDS = 40
 _LEAST_SHARE = 0.003  # of the program's CPU time, for a kind to get a figure of its own
@@ -63,7 +73,7 @@ def fit_weights(
     if len(rows) < _LEAST_INTERVALS or not len(kind) or joules[rows].sum() <= 0:
         return plain
 
-    cpu_s = sums(kind, segments.cpu_s, 0)
+    cpu_s = sums(kind, segments.cpu_s)
     kinds = np.argsort(-cpu_s)[:_MOST_KINDS]
     kinds = kinds[cpu_s[kinds] > _LEAST_SHARE * cpu_s.sum()]
     column_of = np.full(len(cpu_s), len(kinds))  # the minor kinds share the last
@@ -122,8 +132,7 @@ def _curves(segments: Segments, chosen: Ints) -> list[Cumulative]:
 
 def _thinned(rows: Ints, most: int) -> Ints:
     """Whole blocks, from all over the run."""
-    block = np.arange(len(rows)) // _BLOCK
-    return rows[block * 0.6180339887 % 1 < most / len(rows)]
+    return rows[evenly(np.arange(len(rows)) // _BLOCK) < most / len(rows)]
 
 
 def _glitches(x: Floats, y: Floats) -> Flags:

@@ -14,6 +14,7 @@ _Number = TypeVar("_Number", np.float64, np.int64)
 _Array = TypeVar("_Array", bound=NDArray[Any])
 _Key = TypeVar("_Key", bound=Hashable)
 _BLOCK = 2**16
+_GOLDEN_RATIO = 0.6180339887
 
 
 def blocks(count: int) -> Iterator[slice]:
@@ -71,6 +72,11 @@ def running_total(steps: Floats) -> Floats:
     total = np.zeros(len(steps) + 1)
     steps.cumsum(out=total[1:])
     return total
+
+
+def evenly(numbers: Ints) -> Floats:
+    """A figure between 0 and 1 for each; those of successive numbers fall evenly, in no rhythm."""
+    return numbers * _GOLDEN_RATIO % 1
 
 
 def part_within(start: Floats, end: Floats, spans: Floats) -> Floats:

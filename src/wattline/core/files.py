@@ -9,26 +9,22 @@ from typing import BinaryIO
 
 from wattline.core.errors import WattlineError
 
+Path = str | os.PathLike[str]
 
-def cannot_write(path: str | os.PathLike[str], error: OSError) -> WattlineError:
+
+def cannot_read(path: Path, error: OSError) -> WattlineError:
+    return WattlineError(f"cannot read {os.fspath(path)}: {error.strerror or error}")
+
+
+def cannot_write(path: Path, error: OSError) -> WattlineError:
     return WattlineError(f"cannot write {os.fspath(path)}: {error.strerror or error}")
 
 
-def is_same_file(first: str | os.PathLike[str], second: str | os.PathLike[str]) -> bool:
+def is_same_file(first: Path, second: Path) -> bool:
     return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
 
 
-def refuse_to_overwrite(
-    given: str | os.PathLike[str], output: str | os.PathLike[str], what: str = "the recording"
-) -> None:
-    if is_same_file(given, output):
-        raise WattlineError(f"cannot write {os.fspath(output)}: it is {what} itself")
-
-
-def check_outputs(
-    outputs: Iterable[str | os.PathLike[str] | None],
-    inputs: Iterable[str | os.PathLike[str] | None] = (),
-) -> None:
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
     """Before work that may take hours: each can be written, and is no input or other output."""
     taken = list(filter(None, inputs))  # some, such as a log, may not exist yet
     for path in filter(None, outputs):
@@ -44,7 +40,7 @@ def check_outputs(
         taken.append(path)
 
 
-def writable_target(path: str | os.PathLike[str]) -> str:
+def writable_target(path: Path) -> str:
     """The real file behind `path`, if it is one that may be replaced."""
     target = os.path.realpath(path)
     if os.fspath(path).endswith(os.sep) or os.path.isdir(target):
@@ -73,7 +69,7 @@ def create_beside(target: str, label: str) -> BinaryIO:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it has been written in full."""
     try:
         target = writable_target(path)
@@ -89,6 +85,6 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise cannot_write(path, error) from None
 
 
-def write_text(path: str | os.PathLike[str], text: str) -> None:
+def write_text(path: Path, text: str) -> None:
     with replacing(path) as file, open(file.fileno(), "wb", closefd=False) as buffered:
         buffered.write(text.encode(errors="backslashreplace"))

@@ -8,6 +8,7 @@ from itertools import repeat
 from typing import Any
 
 from wattline.core.errors import WattlineError
+from wattline.core.files import Path, cannot_read
 
 # What code raises when stored values are not of the types or sizes that it was written for.
 MISFITS = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
@@ -16,7 +17,7 @@ _AMOUNTS = ("_j", "duration_s", "cpu_s", "duration_low_s", "duration_high_s")
 _ROUNDING = 1e-6
 
 
-def read_at_most(path: str | os.PathLike[str], most_mib: int) -> bytes:
+def read_at_most(path: Path, most_mib: int) -> bytes:
     """The whole file. One that is too large, or has no end, is refused before it fills memory."""
     name = os.fspath(path)
     try:
@@ -30,7 +31,7 @@ def read_at_most(path: str | os.PathLike[str], most_mib: int) -> bytes:
                 if len(content := file.read((most_mib << 20) + 1)) <= most_mib << 20:
                     return content
     except OSError as error:
-        raise WattlineError(f"cannot read {name}: {error.strerror or error}") from None
+        raise cannot_read(name, error) from None
     raise WattlineError(f"{name} is larger than {most_mib} MiB, which is the limit for such a file")
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from wattline.core.caveat import listed
 from wattline.core.container import Chunk, Place, StoredChunk, places
 from wattline.core.errors import WattlineError
+from wattline.core.files import cannot_read
 
 SUFFIX, FOLDER_MARK, PULSE, ENDING = ".wattline", ".parts-", ".pulse", "ending"
 _NEWS_S, _STILL_S, _LONGEST_ENDING_S = 0.5, 1.0, 15.0
@@ -68,7 +69,7 @@ class _File:
             with open(self._path, "rb", buffering=0) as file:
                 return os.pread(file.fileno(), size, offset)
         except OSError as error:
-            raise _cannot_read(self._path, error) from None
+            raise cannot_read(self._path, error) from None
 
     def chunks(self, *, salvage: bool = False) -> Iterator[StoredChunk]:
         try:
@@ -77,13 +78,9 @@ class _File:
                 size = file.seek(0, os.SEEK_END)
                 yield from map(Place.stored, places(self.read, size, self._path, salvage=salvage))
         except OSError as error:
-            raise _cannot_read(self._path, error) from None
+            raise cannot_read(self._path, error) from None
         finally:
             self._fd = None
-
-
-def _cannot_read(path: str, error: OSError) -> WattlineError:
-    return WattlineError(f"cannot read {path}: {error.strerror or error}")
 
 
 def first_facts(path: str) -> dict[str, Any]:
@@ -124,7 +121,7 @@ def files_in(folder: str) -> list[str]:
             named = [entry for entry in entries if entry.name.endswith(SUFFIX) and entry.is_file()]
             return sorted(entry.path for entry in named if entry.stat().st_size)
     except OSError as error:
-        raise _cannot_read(folder, error) from None
+        raise cannot_read(folder, error) from None
 
 
 def read_folder(folder: str) -> tuple[list[Part], list[str]]:

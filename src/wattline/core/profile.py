@@ -1,7 +1,6 @@
 """Joules and seconds by node, process, thread, stack and line."""
 
 import math
-import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
@@ -14,6 +13,7 @@ from wattline.core.caveat import Caveat
 from wattline.core.counters import ratios
 from wattline.core.domain import Origin
 from wattline.core.errors import WattlineError
+from wattline.core.files import Path
 from wattline.core.job import FAULTS, is_job, job_caveats, job_state, job_summary, machines
 from wattline.core.recording import Recording
 from wattline.core.results import NodeProfile, add_splits, weakest_idle_origin, weakest_origin
@@ -185,5 +185,5 @@ class Profile:
         by = by or ("function" if self.has_stacks else "process" if self.has_activity else "domain")
         return self.summary(intensity=intensity, price=price) | {"by": by, "rows": self.rows(by)}
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: Path) -> None:
         self.recording.save(path)

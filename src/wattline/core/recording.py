@@ -26,7 +26,7 @@ from wattline.core.container import (
 from wattline.core.curve import PowerCurve
 from wattline.core.domain import Domain
 from wattline.core.errors import WattlineError
-from wattline.core.files import replacing
+from wattline.core.files import Path, cannot_read, replacing
 from wattline.core.limits import MISFITS
 from wattline.core.machine import Machine
 from wattline.core.parts import follow_stub
@@ -56,16 +56,19 @@ class NodeRecording:
         self.facts.update(chunk.facts)
         for name, items in chunk.lists.items():
             self.lists[name].extend(items)
-        if isinstance(chunk, StoredChunk) and self._places is not None:
-            self._places.append(chunk.place)
-            if chunk.tables is None or self._released:
-                self.release()
-                return
-        tables = chunk.place.chunk().tables if chunk.tables is None else chunk.tables  # type: ignore[union-attr]
-        if tables and not isinstance(chunk, StoredChunk):
+        tables = chunk.tables
+        if isinstance(chunk, StoredChunk):
+            if self._places is None:
+                tables = chunk.place.chunk().tables
+            else:
+                self._places.append(chunk.place)
+                if tables is None or self._released:
+                    self.release()
+                    return
+        elif tables:
             self._restore()
             self._places = None
-        for name, rows in tables.items():
+        for name, rows in (tables or {}).items():
             self._tables[name] += rows
 
     def release(self, *tables: Table) -> None:
@@ -151,7 +154,7 @@ class Recording:
         return cls(read_chunks(file, name), name)
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> "Recording":
+    def open(cls, path: Path) -> "Recording":
         name = os.fspath(path)
         try:
             with open(name, "rb") as file:
@@ -160,9 +163,9 @@ class Recording:
                 follow_stub(name, _first_node_whole(places(source.read, source.size, name))), name
             )
         except OSError as error:
-            raise WattlineError(f"cannot read {name}: {error.strerror or error}") from None
+            raise cannot_read(name, error) from None
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: Path) -> None:
         with replacing(path) as file:
             writer = ChunkWriter(file)
             for index, node in enumerate(self.nodes):

@@ -109,6 +109,7 @@ class RegionCosts(NamedTuple):
     idle_j: Floats
     counters: Mapping[str, Floats] = _NO_AMOUNTS
     mpi: Mapping[str, Floats] = _NO_AMOUNTS  # the amounts of `MpiCalls`
+    unfollowed: frozenset[str] = frozenset()  # marked by threads whose work was not seen
 
 
 class MpiCalls(NamedTuple):

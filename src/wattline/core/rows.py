@@ -55,6 +55,11 @@ def rows(nodes: Sequence[NodeProfile], by: str) -> list[Row]:
         least_j = _ROUNDING * sum(node.split.total_j or 0.0 for node in nodes)
         for row in found:
             row |= _unknown_if_unseen(row, least_j)
+    if by == "region":
+        unfollowed = {name for node in nodes for name in node.regions.unfollowed}
+        for row in found:
+            if row["name"] in unfollowed and not row["cpu_s"]:
+                row |= dict.fromkeys(("energy_j", "active_j", "cpu_s"))
     return found
 
 
