@@ -243,7 +243,7 @@ def test_a_step_of_the_wall_clock_changes_nothing(scene, ticking, step_ns):
 def test_the_energy_of_a_suspend_is_left_out(scene, ticking, counter):
     recorder = under_way(scene, ticking)
     os.killpg(recorder.pid, signal.SIGSTOP)
-    wait_for(lambda: not any(procfs.is_running(recorder.pid, t) for t in procfs.tids(recorder.pid)))
+    wait_for(lambda: all(procfs.state(recorder.pid, t) == b"T" for t in procfs.tids(recorder.pid)))
     scene.mishaps.asleep_ns = HOUR_NS
     scene.mishaps.added_uj = 20 * 10**6  # little enough to pass for real
     if counter == "restarts":

@@ -122,13 +122,14 @@ class Recorder:
     def _attach(self, observer: Observer, pid: int) -> None:
         tree = observer.tree
         tree.add(pid)
-        tree.refresh(time.monotonic_ns())
         tids = _tids(tree)
+        tree.refresh(time.monotonic_ns())
         observer.watch(sorted(tids))
         if observer.activity.perf:
             observer.activity.perf.follow(sorted(_tids(tree) - tids))  # begun while we attached
         if observer.stacks:
             observer.stacks.attach()
+        tree.discover(time.monotonic_ns())
         tree.refresh(time.monotonic_ns())
         observer.count(attached=True)
         observer.begin()

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 from wattline.core.frame import Frame
 from wattline.record.journal import Journal
@@ -10,6 +11,7 @@ from wattline.record.journal import Journal
 _CONTEXT_LINES = 2
 _LONGEST_LEAD = 60
 _LONGEST_LINE = 400
+_FILES_HELD = 8
 _LARGEST_FILE_BYTES = 16 * 2**20
 
 
@@ -17,6 +19,7 @@ class Sources:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._kept: defaultdict[str, set[int]] = defaultdict(set)
+        self._read_lines = lru_cache(_FILES_HELD)(_read_lines)  # a large one yields lines for long
 
     def keep(self, frames: Iterable[Frame]) -> None:
         wanted: defaultdict[str, set[int]] = defaultdict(set)
@@ -26,7 +29,7 @@ class Sources:
         for path, numbers in wanted.items():
             numbers -= self._kept[path]
             self._kept[path] |= numbers
-            if numbers and (lines := _read_lines(path)):
+            if numbers and (lines := self._read_lines(path)):
                 text = {
                     number: lines[number - 1][:_LONGEST_LINE]
                     for number in sorted(numbers)

@@ -67,7 +67,6 @@ class ProcessTree:
         self._strangers.update(unplaced)
 
     def refresh(self, now: int) -> None:
-        self.discover(now)
         for pid in list(self.members):
             stat = procfs.stat(pid)
             if stat is None:

@@ -17,12 +17,12 @@ _LIBRARY = re.compile(r"libjvm\.so|(lib)?node(js)?[-\d.]*(\.so[.\d]*)?")
 _MOST_TRIES = 500  # about a second of the process's CPU time
 
 
-def _library_name(mapping: Mapping) -> str:
-    return os.path.basename(mapping.path.removesuffix(" (deleted)"))
+def _library_name(path: str) -> str:
+    return os.path.basename(path.removesuffix(" (deleted)"))
 
 
-def may_hold_engine(mapping: Mapping) -> bool:
-    return _LIBRARY.fullmatch(_library_name(mapping)) is not None
+def may_hold_engine(path: str) -> bool:
+    return _LIBRARY.fullmatch(_library_name(path)) is not None
 
 
 class Engines:
@@ -38,7 +38,7 @@ class Engines:
 
     def notice(self, pid: int, mapping: Mapping) -> None:
         noticed = self._noticed.get(pid, set())
-        if pid not in self._open and mapping.path not in noticed and may_hold_engine(mapping):
+        if pid not in self._open and mapping.path not in noticed and may_hold_engine(mapping.path):
             self._noticed[pid] = noticed | {mapping.path}
             self._candidates.setdefault(pid, {})[mapping] = 0
 
@@ -63,7 +63,7 @@ class Engines:
     def _try_candidates(self, pid: int) -> None:
         waiting = {}
         for mapping, tries in self._candidates.pop(pid).items():
-            kind = HotSpot if _library_name(mapping) == "libjvm.so" else V8
+            kind = HotSpot if _library_name(mapping.path) == "libjvm.so" else V8
             try:
                 if engine := self._start(kind, pid, mapping):
                     self._open[pid] = engine
@@ -87,7 +87,7 @@ class Engines:
         if binary is None:
             return None
         with binary.file:
-            library, bias = _library_name(mapping), binary.bias(mapping)
+            library, bias = _library_name(mapping.path), binary.bias(mapping)
             if kind is HotSpot:
                 return HotSpot.open(self._journal, pid, library, binary, bias)
             key = (mapping.path, mapping.inode)

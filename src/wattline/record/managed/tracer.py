@@ -109,7 +109,7 @@ class Tracer:
             # None is dropped: older V8 makes a page not executable while it writes there.
             for mapping in set(mappings) - process.mappings:
                 self._native.map_code(pid, mapping)
-        elif any(map(may_hold_engine, mappings)):
+        elif any(may_hold_engine(mapping.path) for mapping in mappings):
             self._native.adopt_process(pid, mappings)
         else:
             return

@@ -21,7 +21,7 @@ _LIGHT_SYMBOL_TABLE_BYTES = 2 * 2**20
 _NAMING_TURN_S = 0.02
 # Large debug information is read only for a library that does some of the work itself. The
 # system's, whose lines no user can change, only for one that does much of it.
-_WORTHWHILE_SHARE, _WORTHWHILE_SYSTEM_SHARE, _WORTHWHILE_SAMPLES = 0.01, 0.1, 5
+_WORTHWHILE, _WORTHWHILE_IN_SYSTEM = (0.01, 5), (0.1, 100)  # a share of the samples, and a count
 _MOST_OPEN_MODULES = 200
 
 # A location, the rule for finding its caller, and its module.
@@ -71,8 +71,8 @@ class Module:
     def name_fully(self, all_samples: float) -> None:
         if self._unnamed and self._symbols is None:
             self._open_symbols(math.inf)
-        share = _WORTHWHILE_SYSTEM_SHARE if _is_systems(self._debug) else _WORTHWHILE_SHARE
-        worthwhile = self._main or self.own_samples > max(share * all_samples, _WORTHWHILE_SAMPLES)
+        share, count = _WORTHWHILE_IN_SYSTEM if _is_systems(self._debug) else _WORTHWHILE
+        worthwhile = self._main or self.own_samples > max(share * all_samples, count)
         if self._debug and self._debug.unchanged and worthwhile:
             self._symbols = DebugSymbols.of(self._debug, self.name) or self._symbols
             self._unnamed = list(self._sites)

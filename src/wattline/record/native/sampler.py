@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
+from functools import lru_cache
 
 from wattline.core.frame import KERNEL, Frame
 from wattline.core.mpi import is_mpi_library
@@ -12,7 +13,7 @@ from wattline.record.cpython.locate import is_interpreter
 from wattline.record.cpython.sampler import PythonSampler
 from wattline.record.easing import SAMPLES_PER_STEP
 from wattline.record.journal import Journal
-from wattline.record.managed.engines import Engines
+from wattline.record.managed.engines import Engines, may_hold_engine
 from wattline.record.native.arch import this_arch
 from wattline.record.native.modules import Modules
 from wattline.record.native.unwind import AddressSpace, unwind
@@ -22,6 +23,12 @@ from wattline.record.perf.sampling import ABI_64, SAMPLE_HEAD, registers_and_sta
 PERIOD_NS = 2_003_000
 _BUDGET = 0.15  # of one CPU, however many threads run
 _MODE_MASK, _MODE_KERNEL = 7, 1
+
+
+@lru_cache(maxsize=1024)
+def _is_notable(path: str) -> bool:
+    """A build maps the same few libraries many thousands of times."""
+    return may_hold_engine(path) or is_interpreter(path) or is_mpi_library(os.path.basename(path))
 
 
 class NativeSampler:
@@ -83,6 +90,8 @@ class NativeSampler:
     def map_code(self, pid: int, mapping: procfs.Mapping) -> None:
         if pid in self._spaces:
             self._spaces[pid].add(mapping)
+            if not _is_notable(mapping.path):
+                return
             self.engines.notice(pid, mapping)
             if is_mpi_library(os.path.basename(mapping.path)):
                 self._with_mpi.add(pid)
