@@ -19,6 +19,7 @@ if ((EUID == 0)); then
 fi
 git clone --quiet --bare "$(dirname "$0")/.." "$work/wattline.git"
 
+cd "$work/manual"
 status=0
 for python in "$@"; do
     for source in "$work"/dist/*.whl "$work"/dist/*.tar.gz "$work/wattline.git"; do
@@ -32,7 +33,7 @@ for python in "$@"; do
             echo "== $("$python" -V), ${source##*/}$extras: $(du -sm "$work/env" | cut -f1) MB"
             "${install[@]}" pytest pytest-timeout
             [[ $pages == tutorial ]] || "${install[@]}" mpich
-            "${as_user[@]}" -C "$work/manual" HOME="$work/home" "$work/env/bin/python" -m pytest \
+            "${as_user[@]}" HOME="$work/home" "$work/env/bin/python" -m pytest \
                 --quiet --tb=short tests/test_manual.py -k "page_runs and ($pages)" || status=1
         done
     done
