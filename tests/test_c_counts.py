@@ -334,3 +334,37 @@ def test_written_cflow_reads_back_with_the_same_operations(generated):
         flow = count(program, {"n": 30, "m": 20})
         again = count_cflow(parse_cflow(cflow_text(flow), "k.cflow"), program.entry.name, {})
         assert operations(again) == pytest.approx(operations(flow))
+
+
+@pytest.mark.parametrize(
+    ("turn", "start", "wraps"),
+    [
+        ("if (++s->used == 64) { s->used = 0; MARK }", {"s.used": 60}, 16),
+        ("if (++s->used == 64) { s->used = 0; MARK }", {}, 15),
+        ("s->used = (s->used + 2) % 10; if (s->used == 3) MARK", {"s.used": 1}, 200),
+        ("if (s->used-- == 1) { s->used = 7; MARK }", {"s.used": 3}, 143),
+        ("if ((s->used = !s->used)) MARK", {"s.used": 0}, 500),
+    ],
+)
+def test_a_counter_that_wraps_round_is_counted(turn, start, wraps):
+    head = "#define MARK mark();\nvoid mark(void);\nstruct ring { int used; };\n"
+    loop = f"void f(struct ring *s, int n) {{ for (int i = 0; i < n; i++) {{ {turn} }} }}"
+    flow = flow_of(head + loop, n=1000, **start)
+    [call] = [one for one in flow.walk() if isinstance(one, Call) and one.name == "mark"]
+    assert call.runs[:3] == (wraps, wraps, wraps)
+    assert ("wrapping_counter" in notes(flow)) == (not start)
+
+
+def test_a_struct_within_a_struct_is_set_by_its_whole_name():
+    text = """struct side { int n; }; struct box { struct side wide, high; };
+    static void along(const struct side *s, double *a) { for (int i = 0; i < s->n; i++) a[i]++; }
+    void f(struct box *b, double *a) { along(&b->wide, a); along(&b->high, a); }"""
+    assert iterations(flow_of(text, **{"b.wide.n": 3, "b.high.n": 5})) == [3, 5]
+
+
+def test_each_case_of_a_long_switch_counts_equally():
+    cases = "".join(f"case {3 * n}: a[{n}]++; break;\n" for n in range(299))
+    loop = f"for (int i = 0; i < n; i++) switch (code[i]) {{ {cases} }}"
+    flow = flow_of(f"void f(int n, int *code, double *a) {{ {loop} }}", n=600)
+    [switch] = [one for one in flow.walk() if isinstance(one, Branch)]
+    assert {arm.runs[:3] for arm in switch.arms} == {(2, 0, 600)}

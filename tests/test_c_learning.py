@@ -124,3 +124,13 @@ def test_noise_does_not_mislead_the_fit(law):
     noise = [0.01, -0.012, 0.008, -0.004, 0.003, 0.002, -0.001]
     points = [Point(2 ** (8 + at), law(2 ** (8 + at)) * (1 + one)) for at, one in enumerate(noise)]
     assert extrapolate(points, 2**24).value == pytest.approx(law(2**24), rel=0.05)
+
+
+@pytest.mark.parametrize(("outside", "inside"), [("", "int n = 100;"), ("int n = 100;", "")])
+def test_learning_runs_have_the_size_that_was_set_and_not_the_programs_own(outside, inside):
+    path = written(
+        f"#include <stdlib.h>\n{outside}\nint main(void) {{\n{inside}\nchar *a = calloc(n + 1, 1);\n"
+        "a[rand() < 0 ? 0 : n] = 1;\nfor (int i = 0; !a[i]; i++);\n}\n"
+    )
+    flow = CSource([path], learn=True).flow({"n": 40})
+    assert [one.iterations.value for one in flow.walk() if isinstance(one, Loop)] == [40]

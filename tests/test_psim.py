@@ -216,7 +216,7 @@ def test_calls_that_double_at_each_level_are_refused():
 
 def test_inputs_are_never_overwritten():
     for option in ("-o", "--report", "--cflow"):
-        assert_refused(wattline("predict", "work.cflow", option, "work.cflow"), "an input")
+        assert_refused(wattline("predict", "work.cflow", option, "work.cflow"), "itself reads")
     assert Path("work.cflow").read_text() == FLOW
 
 

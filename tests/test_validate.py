@@ -45,7 +45,7 @@ def test_calibration_measures_time_and_power(machine, tmp_path):
     assert table.opcode_s["POWD"] > table.opcode_s["AILL"]
     assert len(table.opcode_s) >= 169
     assert table.power.origin == result["power_origin"]
-    assert table.idle_w > 0
+    assert table.power.idle_w > 0
 
 
 def test_calibration_needs_a_compiler(monkeypatch):

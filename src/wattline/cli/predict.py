@@ -12,9 +12,8 @@ examples:
 
 import argparse
 import gc
-import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wattline.cli.firmware import add_firmware_options, firmware_keywords
 from wattline.cli.output import add_view_options, print_json, print_profile, terminal_width
@@ -26,11 +25,8 @@ from wattline.cli.source import (
     source_keywords,
 )
 from wattline.core.errors import WattlineError
-from wattline.core.files import refuse_to_overwrite
+from wattline.core.files import check_outputs
 from wattline.core.kinds import PREDICTED_KINDS
-
-if TYPE_CHECKING:
-    from wattline.predictors.ranking import Ranking
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_options(parser)
     add = parser.add_argument_group("pricing source").add_argument
     add("--machine", action="append", metavar="FILE", help="a machine file, cmodel, HMCL, or here")
-    add("--method", "--model", dest="model", metavar="M", help="bottleneck, or additive (PSim's)")
+    add("--method", dest="model", metavar="M", help="bottleneck, or additive (PSim's)")
     add("--probe", action="store_true", help="also time small runs of the code")
     add("--sweep", action="append", metavar="NAME=VALUES", help="sizes, such as n=64..4096*2")
     add("--cflow", metavar="FILE", help="write the control flow as PSim's `proc cflow`")
@@ -53,17 +49,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from wattline.predictors.api import input_kind, rank_predictions
+    from wattline.predictors.api import rank_predictions
+    from wattline.predictors.inputs import input_kind
 
     first, *rest = arguments.files
     versions = [[file, *rest] for file in (first, *(arguments.against or ()))]
     functions, machines = arguments.function or [None], arguments.machine or []
-    _check_outputs(arguments)
+    given = (*arguments.files, *(arguments.against or ()), *machines)
+    check_outputs(
+        (arguments.output, arguments.report, arguments.cflow),
+        (*given, arguments.counts, arguments.compile_commands),
+    )
+    if arguments.output and (len(versions) > 1 or len(functions) > 1 or _are_several(machines)):
+        raise WattlineError("-o saves one prediction: make one at a time")
     options = _options(arguments, input_kind(first) == "firmware")
     if options.get("sweep") is False:
         gc.disable()  # nearly all that is made here stays, so collecting would only cost time
     ranking = rank_predictions(versions, functions, machines, settings(arguments), **options)
-    _write(ranking, arguments)
+    if arguments.output:
+        ranking.best.save(arguments.output)
+    if arguments.report:
+        from wattline.views.report.predictions import ranking_report
+
+        ranking_report(ranking, arguments.report)
     if len(ranking.profiles) == 1:
         print_profile(ranking.best, arguments, sys.stdout)
     elif arguments.json:
@@ -99,22 +107,10 @@ def _options(arguments: argparse.Namespace, is_firmware: bool) -> dict[str, Any]
     return {"sweep": is_kept, **asker(), **for_source}
 
 
-def _check_outputs(arguments: argparse.Namespace) -> None:
-    given = (*arguments.files, *(arguments.against or ()), *(arguments.machine or ()))
-    outputs = [one for one in (arguments.output, arguments.report, arguments.cflow) if one]
-    if len({*map(os.path.realpath, outputs)}) < len(outputs):
-        raise WattlineError("-o, --report and --cflow each need a file of their own")
-    for output in outputs:
-        for other in filter(None, (*given, arguments.counts, arguments.compile_commands)):
-            refuse_to_overwrite(other, output, "an input")
+def _are_several(machines: list[str]) -> bool:
+    """A table of opcode chains is no machine."""
+    if len(machines) < 2:
+        return False
+    from wattline.predictors.pricing import load_machines
 
-
-def _write(ranking: "Ranking", arguments: argparse.Namespace) -> None:
-    if arguments.output:
-        if len(ranking.profiles) > 1:
-            raise WattlineError("-o saves one prediction: make one at a time")
-        ranking.best.save(arguments.output)
-    if arguments.report:
-        from wattline.views.report.predictions import ranking_report
-
-        ranking_report(ranking, arguments.report)
+    return len(load_machines(machines)) > 1

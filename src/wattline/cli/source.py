@@ -17,7 +17,6 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add("--compile-commands", metavar="FILE", help="each file's flags, if not found above it")
     add(
         "--loop-counts",
-        "--counts",
         dest="counts",
         metavar="FILE",
         help="counts and probabilities, as LINE:Loop:EXPRESSION",
@@ -46,7 +45,7 @@ def settings(arguments: argparse.Namespace) -> dict[str, str]:
 
 def source_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """Only those that were given."""
-    from wattline.predictors.api import split_flags
+    from wattline.predictors.c.flags import split_flags
 
     flags = [flag for text in arguments.cflags or () for flag in split_flags(text)]
     flags += [f"-I{folder}" for folder in arguments.includes or ()]

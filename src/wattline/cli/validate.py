@@ -11,10 +11,9 @@ examples:
 
 import argparse
 import math
-import sys
 from typing import Any
 
-from wattline.cli.output import add_json_option, add_meter_option, print_json, terminal_width
+from wattline.cli.output import add_json_option, add_meter_option, print_result
 from wattline.cli.source import add_set_option, add_source_options, asker, settings, source_keywords
 from wattline.core.errors import WattlineError
 
@@ -33,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="time it in the program's own main, given ARGS such as '{n}', and not on random data",
     )
     add("--machine", metavar="FILE", help="a machine file of this computer")
-    add("--method", "--model", dest="model", metavar="M", help="bottleneck, or additive (PSim's)")
+    add("--method", dest="model", metavar="M", help="bottleneck, or additive (PSim's)")
     add("--probe", action="store_true", help="let the prediction time small runs")
     add("--no-keep", action="store_true", help="leave the machine file as it is")
     add("--forget", action="store_true", help="remove its pairs and corrections")
@@ -46,27 +45,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from wattline.predictors.cost.validate import forget_validation, replay_validation
-    from wattline.views.text import printable
-    from wattline.views.validation import render_replay, render_validation
+    from wattline.views.validation import render_forgotten, render_replay, render_validation
 
     if sum(map(bool, (arguments.files, arguments.replay, arguments.forget))) != 1:
         raise WattlineError("give either C files, or --replay TABLE, or --forget")
     if arguments.correction and not arguments.replay:
         raise WattlineError("--correction goes with --replay")
-    width = terminal_width(sys.stdout)
     if arguments.forget:
-        result: dict[str, Any] = {"path": forget_validation(arguments.machine)}
-        text = printable(f"Removed the pairs and corrections from {result['path']}")
+        forgotten = {"path": forget_validation(arguments.machine)}
+        print_result(arguments, forgotten, render_forgotten)
     elif arguments.replay:
-        text = render_replay(
-            result := replay_validation(arguments.replay, arguments.correction), width
-        )
+        replayed = replay_validation(arguments.replay, arguments.correction)
+        print_result(arguments, replayed, render_replay)
     else:
-        text = render_validation(result := _validated(arguments), width)
-    if arguments.json:
-        print_json(result)
-    else:
-        print(text)
+        print_result(arguments, _validated(arguments), render_validation)
     return 0
 
 

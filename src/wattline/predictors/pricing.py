@@ -9,9 +9,11 @@ from wattline.core.prediction import Prediction
 from wattline.predictors.c.flow import Flow
 from wattline.predictors.cost.doubts import table_caveats
 from wattline.predictors.cost.table import MachineTable, is_table, load_table
+from wattline.predictors.cost.toolchain import Build
+from wattline.predictors.inputs import Path
 from wattline.predictors.psim.additive import predict_additive
 from wattline.predictors.psim.prices import Price, Prices, read_prices
-from wattline.predictors.source import CSource, Path, Source
+from wattline.predictors.source import CSource, Source
 
 MODELS = ("bottleneck", "additive")
 THIS_MACHINE = "here"
@@ -19,10 +21,9 @@ Machine = MachineTable | Prices
 
 
 class Method(NamedTuple):
-    model: str | None = None  # by default, the best that the source and the machine allow
-    compiler: str | None = None
-    cflags: Sequence[str] = ()
-    probe: bool = False
+    model: str | None  # by default, the best that the source and the machine allow
+    build: Build
+    probe: bool
 
 
 def load_machines(paths: Sequence[Path]) -> list[Machine]:
@@ -42,22 +43,11 @@ def price(source: Source, flow: Flow, machine: Machine, method: Method) -> Predi
     if method.model not in (None, *MODELS):
         raise WattlineError(f"the model is one of {', '.join(MODELS)}, not {method.model!r}")
     title = describe_call(flow.root.name, flow.values)
-    can_overlap = isinstance(source, CSource) and isinstance(machine, MachineTable)
-    if can_overlap and method.model != "additive":
+    is_additive = method.model == "additive"
+    if isinstance(source, CSource) and isinstance(machine, MachineTable) and not is_additive:
         from wattline.predictors.cost.model import predict_costs
 
-        assert isinstance(source, CSource) and isinstance(machine, MachineTable)
-        prediction = predict_costs(
-            source.program,
-            flow,
-            machine,
-            compiler=method.compiler,
-            cflags=method.cflags,
-            probe=method.probe,
-            recount=source.flow,
-            run=source.arguments,
-        )
-        return prediction._replace(title=title)
+        return predict_costs(source, flow, machine, method.build, method.probe, title)
     if method.model == "bottleneck" or method.probe:
         raise WattlineError(
             "probes and the bottleneck model go together, and need C source and a machine file "

@@ -3,27 +3,21 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from wattline.core.errors import WattlineError
 from wattline.logs.table import read_text
 from wattline.predictors.c.flow import Flow
+from wattline.predictors.cost.toolchain import Build
+from wattline.predictors.inputs import Path
 from wattline.predictors.psim.cflow import parse_cflow
 from wattline.predictors.psim.counting import count_cflow
 
 if TYPE_CHECKING:
     from wattline.predictors.c.learning.learnt import Learnt
 
-Path = str | os.PathLike[str]
+_PLAIN = Build()
 Lines = Mapping[str, Mapping[int, str]]
-
-
-class Source(Protocol):
-    file: str
-
-    def flow(self, values: Mapping[str, float]) -> Flow: ...
-
-    def lines(self) -> Lines: ...
 
 
 class CSource:
@@ -34,21 +28,19 @@ class CSource:
         files: Sequence[Path],
         function: str | None = None,
         *,
-        cflags: Sequence[str] = (),
+        build: Build = _PLAIN,
         compile_commands: Path | None = None,
         counts_file: Path | None = None,
         learn: str | bool | None = None,
-        compiler: str | None = None,
         ask: Callable[[str], str] | None = None,
     ) -> None:
         from wattline.predictors.c.program import analyse
 
         self.file = os.fspath(files[0])
         self.program = analyse(
-            files, function, cflags, compile_commands=compile_commands, counts_file=counts_file
+            files, function, build.flags, compile_commands=compile_commands, counts_file=counts_file
         )
-        self.title = self.program.entry.name
-        self._learn, self._compiler, self._cflags, self._ask = learn, compiler, cflags, ask
+        self._learn, self._build, self._ask = learn, build, ask
         self.arguments = learn if isinstance(learn, str) else None
         self._learnt: Learnt | None = None
 
@@ -62,7 +54,7 @@ class CSource:
                     return flow  # there is nothing to learn
             from wattline.predictors.c.learning.learnt import learn
 
-            self._learnt = learn(self.program, values, self.arguments, self._compiler, self._cflags)
+            self._learnt = learn(self.program, values, self.arguments, self._build)
         return count(self.program, values, ask=self._ask, learnt=self._learnt)
 
     def lines(self) -> Lines:
@@ -81,3 +73,6 @@ class CflowSource:
     def lines(self) -> Lines:
         lines = self._text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
         return {self.file: dict(enumerate(lines, 1))}
+
+
+Source = CSource | CflowSource

@@ -66,6 +66,10 @@ def render_replay(result: Result, width: int) -> str:
     )
 
 
+def render_forgotten(result: Result, width: int) -> str:
+    return printable(f"Removed the pairs and corrections from {result['path']}")
+
+
 def _fit_text(result: Result, size_of_c: str, c: float) -> str:
     if not (fit := result["correction"]):
         have, needed = result["kernels"], result["kernels_needed"]

@@ -27,6 +27,18 @@ _FOR_SPEED = re.compile(
 )
 
 
+def split_flags(cflags: str | Sequence[str]) -> list[str]:
+    try:
+        words = shlex.split(cflags) if isinstance(cflags, str) else list(cflags)
+    except ValueError as error:
+        raise WattlineError(f"cannot read the flags {cflags!r}: {error}") from None
+    if words and not words[0].startswith("-"):
+        raise WattlineError(
+            f"{words[0]!r} is no compiler flag; one starts with a dash, as -O2 does"
+        )
+    return words
+
+
 def source_flags(flags: Sequence[str], folder: Path) -> list[str]:
     """Only known flags pass, since others can make a compiler load plugins or write files."""
     kept: list[str] = []
@@ -54,7 +66,7 @@ def parser_flags(flags: Sequence[str]) -> list[str]:
 
 
 def installed_compiler() -> str | None:
-    return next(filter(None, map(shutil.which, ("cc", "gcc", "clang"))), None)
+    return next(filter(shutil.which, ("cc", "gcc", "clang")), None)
 
 
 @cache

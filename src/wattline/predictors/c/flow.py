@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from wattline.core.caveat import Caveat
-from wattline.predictors.c.syntax import Expression, Function, Place, Variable
+from wattline.predictors.c.syntax import Expression, Function, Place
 
 Construct = Literal["loop", "branch", "call", "assignment", "arithmetic"]
 # given: by a pragma, the side file or an answer. bounded: unknown, so both extremes are carried.
@@ -60,6 +60,11 @@ class Node:
         return self.runs
 
     @property
+    def work(self) -> float:
+        """Operations over the whole run, without those of children."""
+        return sum(self.operations.values()) * self.times.value
+
+    @property
     def children(self) -> "Sequence[Node]":
         return self.body
 
@@ -93,8 +98,6 @@ class Loop(Node):
     test: Step | None = None
     advance: Step | None = None
     origin: Origin = "exact"
-    # Variables that change by a fixed amount per iteration (bytes, for a pointer).
-    inductions: Mapping[Variable, float] = field(default_factory=dict)
 
     @property
     def times(self) -> Count:
@@ -150,3 +153,7 @@ class Flow(NamedTuple):
 
     def walk(self) -> Iterator[Node]:
         return self.root.walk()
+
+    @property
+    def work(self) -> float:
+        return sum(node.work for node in self.walk())

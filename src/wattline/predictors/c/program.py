@@ -1,7 +1,6 @@
 """A function, and all the source that it reaches."""
 
 import gc
-import os
 import re
 import sys
 from collections import Counter
@@ -18,8 +17,8 @@ from wattline.predictors.c.flags import find_database, read_database, source_fla
 from wattline.predictors.c.statements import FunctionReader
 from wattline.predictors.c.syntax import Function, Place, Site, Variable, written
 from wattline.predictors.c.unit import Unit, is_static, read_source
+from wattline.predictors.inputs import Path as FileName
 
-FileName = str | os.PathLike[str]
 _PYTHON_FRAMES = 10_000
 
 

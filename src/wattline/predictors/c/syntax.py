@@ -193,15 +193,12 @@ def walk(body: "Iterable[Statement]") -> Iterator[Statement]:
                 yield from walk(inner for case in one.cases for inner in case.body)
 
 
-def assigned(body: "Iterable[Statement]") -> list[Variable]:
-    """The variables that the statements assign by name."""
-    roots = [getattr(one, part, None) for one in walk(body) for part in _PARTS]
-    return written(node for root in roots if root for node in root.walk())
+def nodes_of(statement: Statement) -> Iterator[Expression]:
+    """Of its own expressions, without those of the statements inside it."""
+    roots = (getattr(statement, part, None) for part in ("expression", "test", "advance"))
+    return (node for root in roots if root for node in root.walk())
 
 
 def written(nodes: Iterable[Expression]) -> list[Variable]:
     targets = (one.operands[0].variable for one in nodes if one.op in ("=", "++", "--"))
     return list(dict.fromkeys(filter(None, targets)))
-
-
-_PARTS = ("expression", "test", "advance")

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wattline.core.errors import WattlineError
+from wattline.core.limits import read_at_most
 from wattline.predictors.c import libclang
 from wattline.predictors.c.flags import DATABASE, installed_compiler, parser_flags
 from wattline.predictors.c.libclang import ClangType, Cursor, Kind, Location, api, name_of
 from wattline.predictors.c.syntax import Field, Place, Type, Variable
 
-LARGEST_BYTES = 64 * 2**20
+_LARGEST_MIB = 64
 # CXTypeKind
 _VOID, _POINTER, _RECORD, _ENUM = 2, 101, 105, 106
 _UNSIGNED, _SIGNED = range(3, 13), range(13, 21)
@@ -21,13 +22,7 @@ _EXTERNAL_LINKAGE = 4
 
 
 def read_source(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            contents = file.read(LARGEST_BYTES + 1)
-    except OSError as error:
-        raise WattlineError(f"cannot read {path}: {error.strerror}") from None
-    if len(contents) > LARGEST_BYTES:
-        raise WattlineError(f"{path} is larger than {LARGEST_BYTES >> 20} MiB")
+    contents = read_at_most(path, _LARGEST_MIB)
     if contents[:2] in (b"\xff\xfe", b"\xfe\xff"):
         return contents.decode("utf-16", "replace").encode()
     return contents

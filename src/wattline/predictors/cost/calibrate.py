@@ -9,13 +9,12 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from wattline.analysis.attribution import attribute
 from wattline.core.errors import WattlineError
-from wattline.core.files import cannot_write, writable_target
+from wattline.core.files import check_outputs
 from wattline.core.machine import Machine
 from wattline.core.recording import Recording
 from wattline.predictors.cost import instructions, opcodes
@@ -66,11 +65,7 @@ def calibrate_costs(
     machine, caches = describe_machine(), _caches()
     if machine.arch not in instructions.ISAS:
         raise WattlineError(f"there are no micro-benchmarks for {machine.arch}")
-    if output is not None:
-        try:
-            writable_target(output)
-        except OSError as error:
-            raise cannot_write(output, error) from None
+    check_outputs([output])
     sizes = _working_sets(machine, caches)
     with tempfile.TemporaryDirectory(prefix="wattline-") as folder:
         report(0.0, "compiling the benchmarks")
@@ -96,12 +91,12 @@ def calibrate_costs(
 
 
 def _caches() -> list[dict[str, float]]:
-    found = []
+    found: list[dict[str, float]] = []
     for cache in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")):
         if (cache.parent / "type").read_text().strip() != "Instruction":
             level, kib = (cache.parent / "level").read_text(), cache.read_text().strip("K\n")
-            found.append({"level": int(level), "bytes": float(kib) * 1024})
-    return [{key: int(value) for key, value in cache.items()} for cache in found]
+            found.append({"level": int(level), "bytes": int(kib) * 1024})
+    return found
 
 
 def _working_sets(machine: Machine, caches: Sequence[Mapping[str, float]]) -> list[int]:
@@ -113,14 +108,14 @@ def _working_sets(machine: Machine, caches: Sequence[Mapping[str, float]]) -> li
 
 
 def _build(folder: Path, isa: instructions.Isa) -> str:
-    (folder / "micro.c").write_bytes(resources.files(__package__).joinpath("micro.c").read_bytes())
     (folder / "generated.h").write_text(f"{instructions.benchmarks(isa)}\n{opcodes.benchmarks()}\n")
     (folder / "opcodes.c").write_text(opcodes.source())
     (folder / "mix.c").write_text(_MIX)
     plain, mix, program = folder / "opcodes.o", folder / "mix.o", folder / "micro"
     compile_c(None, ["-O0", "-DWORK=1", "-c", folder / "mix.c", "-o", mix])
     compile_c(None, ["-O0", "-w", "-c", folder / "opcodes.c", "-o", plain])
-    compile_c(None, ["-O2", *_FLAGS, folder / "micro.c", plain, mix, "-lm", "-o", program])
+    micro = Path(__file__).with_name("micro.c")
+    compile_c(None, ["-O2", *_FLAGS, f"-I{folder}", micro, plain, mix, "-lm", "-o", program])
     return str(program)
 
 

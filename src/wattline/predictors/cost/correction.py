@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from wattline.models.regression import least_squares, mape_pct
 from wattline.predictors.cost.table import Correction
 
 FEWEST_KERNELS = 3
@@ -50,10 +53,6 @@ def helps(fit: Correction) -> bool:
 def _fit(pairs: Sequence[Pair], with_constant: bool) -> Correction:
     k, c, least = mean_ratio(pairs), 0.0, min(one.predicted for one in pairs)
     if with_constant:
-        import numpy as np
-
-        from wattline.models.regression import least_squares
-
         predicted, measured = np.array([one[1:] for one in pairs]).T
         terms = np.column_stack([predicted, np.ones(len(pairs))])
         slope, constant = map(float, least_squares(terms, measured, predicted**-2.0).coefficients)
@@ -63,4 +62,5 @@ def _fit(pairs: Sequence[Pair], with_constant: bool) -> Correction:
 
 
 def error_pct(pairs: Sequence[tuple[float, float]]) -> float:
-    return 100 * sum(abs(predicted / measured - 1) for predicted, measured in pairs) / len(pairs)
+    predicted, measured = np.array(pairs).T
+    return mape_pct(predicted, measured)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from importlib import resources
 from pathlib import Path
 
 from wattline.core.errors import WattlineError
@@ -14,6 +13,7 @@ from wattline.predictors.cost.toolchain import CompileError
 PRUNED = ("-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
 _HIDE_MAIN = "#define main __attribute__((unused)) static inline wattline_unused_main\n"
 _DECLARATIONS = "void *wattline_array(char, long, long, void *);\nvoid wattline_refill(void);\n"
+DRIVER = Path(__file__).with_name("driver.c")
 _STREAMS = ("stdin", "stdout", "stderr")
 _ROW_PADDING = 16  # as malloc leaves between blocks
 
@@ -23,10 +23,11 @@ def is_specialised(entry: Function) -> bool:
     return entry.static and not entry.recursive
 
 
-def including(path: Path, keep_main: bool) -> str:
+def including(path: Path, keep_main: bool, edited: str | None = None) -> str:
     if re.search(r'["\n]', str(path)):
         raise CompileError(f"{path} cannot be named in an #include")
-    return f'{"" if keep_main else _HIDE_MAIN}#include "{path}"\n#undef main\n'
+    text = edited or f'#include "{path}"'
+    return f"{'' if keep_main else _HIDE_MAIN}{text}\n#undef main\n"
 
 
 def keeping_statics(program: Program, path: Path) -> str:
@@ -42,14 +43,6 @@ def keeping_statics(program: Program, path: Path) -> str:
     ]
     body = " ".join(uses)
     return f"__attribute__((used)) static void wattline_keep(long wattline_at) {{ {body} }}\n"
-
-
-def write_support(name: str, folder: Path) -> Path:
-    """A C file of this package, to be compiled with the user's."""
-    (folder / f"wattline_{name}").write_bytes(
-        resources.files(__package__).joinpath(name).read_bytes()
-    )
-    return folder / f"wattline_{name}"
 
 
 def driver_source(

@@ -1,13 +1,12 @@
 """The default model for C: each loop takes the largest of throughput, latency and memory time."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from wattline.core.caveat import Caveat
 from wattline.core.prediction import Prediction
 from wattline.predictors.c.flow import Call, Flow
-from wattline.predictors.c.program import Program
 from wattline.predictors.cost import doubts
 from wattline.predictors.cost.correction import corrected
 from wattline.predictors.cost.estimate import BOUNDS, Estimate
@@ -15,22 +14,15 @@ from wattline.predictors.cost.placing import Placing
 from wattline.predictors.cost.static import estimate
 from wattline.predictors.cost.table import MachineTable
 from wattline.predictors.cost.toolchain import Build
+from wattline.predictors.source import CSource
 from wattline.predictors.tables import Tabulated, spread, tabulate
 
 
 def predict_costs(
-    program: Program,
-    flow: Flow,
-    table: MachineTable,
-    *,
-    compiler: str | None = None,
-    cflags: Sequence[str] = (),
-    probe: bool = False,
-    recount: Callable[[Mapping[str, float]], Flow] | None = None,
-    run: str | None = None,
+    source: CSource, flow: Flow, table: MachineTable, build: Build, probe: bool, title: str
 ) -> Prediction:
-    """Only `probe` runs code: in the program's own main if `run` gives its arguments."""
-    build = Build(compiler, tuple(cflags))
+    """Only `probe` runs code."""
+    program = source.program
     if probe:  # the probes meet the core's other users themselves
         table = table._replace(mean_slowdown=1.0)
     found = estimate(program, flow, table, build)
@@ -41,11 +33,9 @@ def predict_costs(
     facts |= {"build": name, "uncorrected_s": found.seconds}
     factor, probe_spread = 1.0, None
     if probe:
-        from wattline.predictors.c.counting import count
         from wattline.predictors.cost.probes import run_probes
 
-        recount = recount or (lambda values: count(program, values))
-        probed = run_probes(program, flow, found, table, build, recount, run)
+        probed = run_probes(source, flow, found, table, build)
         factor, probe_spread, facts["probes"] = probed.factor, probed.spread, probed.rows
         caveats += probed.caveats
         basis += f", and {len(probed.rows)} timed probe{'s' * (len(probed.rows) != 1)}"
@@ -60,7 +50,7 @@ def predict_costs(
     power = table.power
     pieces, tables = _tabulated(found, factor, flow, table)
     return Prediction(
-        title=flow.root.name,
+        title=title,
         target=table.name,
         pieces=pieces,
         idle_w=power.idle_w,
@@ -96,10 +86,9 @@ def _tabulated(found: Estimate, factor: float, flow: Flow, table: MachineTable) 
 
 
 def _facts(found: Estimate, flow: Flow, table: MachineTable) -> dict[str, Any]:
-    operations = unpriced = 0.0
-    for node in flow.walk():
-        operations += (done := sum(node.operations.values()) * node.times.value)
-        unpriced += done if isinstance(node, Call) and node.name in found.unpriced else 0
+    operations = flow.work
+    calls = (node for node in flow.walk() if isinstance(node, Call))
+    unpriced = sum(node.work for node in calls if node.name in found.unpriced)
     whole = found.seconds or 1.0
     return {
         "model": "bottleneck",

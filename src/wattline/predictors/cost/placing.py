@@ -29,11 +29,12 @@ class Placing:
         found: dict[Node, float] = defaultdict(float)
         lines: dict[Place, float] = defaultdict(float)
         for cost, factor in costs:
+            owners: list[Node] = [*cost.nodes] or [self._root]
             for place, seconds in cost.by_place.items():
                 if line := self._line(place):
                     lines[line] += seconds * factor
                     continue
-                for owner in (owners := cost.nodes or [self._root]):
+                for owner in owners:
                     found[owner] += seconds * factor / len(owners)
         for line, amount in lines.items():
             whole = sum(self._weights[line].values())

@@ -8,7 +8,7 @@ import re
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from wattline.predictors.cost.static import estimate
 from wattline.predictors.cost.table import MachineTable
 from wattline.predictors.cost.timing import MISLED, Call, Plan, is_misled, timed_program, times_at
 from wattline.predictors.cost.toolchain import Build
+from wattline.predictors.source import CSource
 from wattline.sensors.machine import describe_machine
 
 Values = Mapping[str, float]
@@ -49,17 +50,11 @@ class _Candidate(NamedTuple):
 
 
 def run_probes(
-    program: Program,
-    flow: Flow,
-    full: Estimate,
-    table: MachineTable,
-    build: Build,
-    recount: Callable[[Values], Flow],
-    arguments: str | None,
+    source: CSource, flow: Flow, full: Estimate, table: MachineTable, build: Build
 ) -> Probed:
     if not table.is_of(describe_machine()):
         raise WattlineError(f"probes run on this machine, and the machine file is of {table.name}")
-    probe = partial(_probe, program, flow, full, table, build, recount, arguments)
+    probe = partial(_probe, source, flow, full, table, build)
     first = probe(_budget_s(full.seconds))
     # Where the model was far too slow, there is time for a probe that is more like the full run.
     wider_s = _budget_s(full.seconds * first.factor) / first.factor
@@ -72,15 +67,9 @@ def _budget_s(seconds: float) -> float:
 
 
 def _probe(
-    program: Program,
-    flow: Flow,
-    full: Estimate,
-    table: MachineTable,
-    build: Build,
-    recount: Callable[[Values], Flow],
-    arguments: str | None,
-    budget_s: float,
+    source: CSource, flow: Flow, full: Estimate, table: MachineTable, build: Build, budget_s: float
 ) -> Probed:
+    program, arguments = source.program, source.arguments
     # Indices that are read from memory reach as far in a slice of the work as in all of it.
     accesses = (one for node in flow.walk() if isinstance(node, Step) for one in node.accesses)
     # Under the program's own main, only a parameter can be made smaller than its data.
@@ -96,9 +85,8 @@ def _probe(
         if arguments is None and not _depends_on_data(full):
             slices = slices_of(flow, full, program.file_of(program.entry), budget_s)
             candidates += [whole._replace(slices=slices)] if slices else []
-        for smaller in _smaller(
-            flow, budget_s / full.seconds, recount, None if data else arguments
-        ):
+        share = budget_s / full.seconds
+        for smaller in _smaller(source, flow, share, None if data else arguments):
             small = estimate(program, smaller, table, build, data)
             candidates.append(
                 _Candidate(
@@ -162,9 +150,7 @@ def _depends_on_data(found: Estimate) -> bool:
     return lost > 0.05 * found.seconds or any(cost.irregular for cost in found.costs)
 
 
-def _smaller(
-    flow: Flow, share: float, recount: Callable[[Values], Flow], arguments: str | None
-) -> Iterator[Flow]:
+def _smaller(source: CSource, flow: Flow, share: float, arguments: str | None) -> Iterator[Flow]:
     """Each size alone, and all together. They are halved, so a power of two stays one."""
     sizes = [name for name, value in flow.values.items() if value % 1 == 0 and value > _SMALLEST]
     if arguments is not None:
@@ -173,23 +159,19 @@ def _smaller(
         groups = [[name] for name in sizes if named >= set(sizes)] + [sizes] * bool(named)
     else:
         groups = [[name] for name in sizes[:_MOST_NAMES]] + [sizes]
-    most = _work(flow) * share
+    most = flow.work * share
     for names in dict.fromkeys(map(tuple, groups)):
-        values, work = dict(flow.values), _work(flow)
+        values, work = dict(flow.values), flow.work
         while halved := {name: values[name] // 2 for name in names if values[name] > _SMALLEST}:
             try:
-                smaller = recount(values := values | halved)
+                smaller = source.flow(values := values | halved)
             except WattlineError:
                 break
-            if _work(smaller) <= most:
+            if smaller.work <= most:
                 yield smaller
-            if not most < _work(smaller) < work:
+            if not most < smaller.work < work:
                 break
-            work = _work(smaller)
-
-
-def _work(flow: Flow) -> float:
-    return sum(sum(node.operations.values()) * node.times.value for node in flow.walk())
+            work = smaller.work
 
 
 def _unlikeness(full: Estimate, small: Estimate) -> float:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from wattline.core.errors import WattlineError
 from wattline.core.files import cannot_write, write_text
-from wattline.core.limits import MISFITS
+from wattline.core.limits import MISFITS, read_at_most
 from wattline.core.machine import Machine
 from wattline.models.calibration import calibration_path
 from wattline.models.estimate import power_curve
+from wattline.predictors.inputs import Path
 from wattline.sensors.machine import describe_machine
 
 FORMAT, VERSION = "wattline-machine", 1
@@ -27,8 +28,7 @@ CURVES = (
     "scattered",
     "chased",
 )
-_LARGEST_BYTES = 1 << 20
-Path = str | os.PathLike[str]
+_LARGEST_MIB = 1
 
 
 class Power(NamedTuple):
@@ -73,10 +73,6 @@ class MachineTable(NamedTuple):
     pairs: Sequence[Mapping[str, Any]]  # what `validate` has predicted and measured
     mean_slowdown: float = 1.0  # of the core over seconds, from others that share it
     calibrated: bool = True  # false where the reference table stands in
-
-    @property
-    def idle_w(self) -> float:
-        return self.power.idle_w
 
     def is_of(self, machine: Machine) -> bool:
         mine = self.machine
@@ -156,11 +152,8 @@ def _reference() -> MachineTable:
 
 
 def _read(path: Path) -> MachineTable:
+    content = read_at_most(path, _LARGEST_MIB)
     try:
-        with open(path, "rb") as file:
-            content = file.read(_LARGEST_BYTES + 1)
-        if len(content) > _LARGEST_BYTES:
-            raise ValueError("it is larger than 1 MiB")
         fields = json.loads(content)
         if not isinstance(fields, dict) or fields.get("format") != FORMAT:
             raise ValueError("`wattline calibrate` did not write it")
@@ -168,8 +161,6 @@ def _read(path: Path) -> MachineTable:
             raise ValueError("it is from a newer wattline")
         table = _table(fields)
         _check(table, _reference())
-    except OSError as error:
-        raise WattlineError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
     except MISFITS as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else error
         raise WattlineError(f"cannot use {os.fspath(path)} as a machine file: {reason}") from None

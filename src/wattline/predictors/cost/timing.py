@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,14 +18,14 @@ from wattline.predictors.c.flow import Call as SourceCall
 from wattline.predictors.c.flow import Flow
 from wattline.predictors.c.program import Program
 from wattline.predictors.cost.driver import (
+    DRIVER,
     PRUNED,
     driver_source,
     including,
     keeping_statics,
-    write_support,
 )
 from wattline.predictors.cost.slices import Slice
-from wattline.predictors.cost.toolchain import Build, compile_c
+from wattline.predictors.cost.toolchain import Build, compile_c, ending, run_quietly
 
 REGION = "predicted function"  # as timer.c names it
 MISLED = Caveat(
@@ -73,23 +72,16 @@ class Timed(NamedTuple):
 
     def run(self, limit_s: float | None) -> list[Call]:
         self.log.write_text("")
-        with tempfile.TemporaryFile() as errors:
-            null = subprocess.DEVNULL
-            try:
-                done = subprocess.run(
-                    self.command, stdin=null, stdout=null, stderr=errors, timeout=limit_s
-                )
-            except subprocess.TimeoutExpired:
-                raise WattlineError(f"{self.function} did not end within {limit_s:.0f} s") from None
-            errors.seek(max(errors.seek(0, os.SEEK_END) - 200, 0))
-            return self.calls(done.returncode, errors.read().decode(errors="replace"))
+        try:
+            return self.calls(*run_quietly(self.command, limit_s))
+        except subprocess.TimeoutExpired:
+            raise WattlineError(f"{self.function} did not end within {limit_s:.0f} s") from None
 
     def calls(self, status: int, complaint: str = "") -> list[Call]:
         rows = [line.split() for line in self.log.read_text().splitlines()]
         if status < 0 or not rows:
-            how = f"exit status {status}" if status >= 0 else signal.strsignal(-status)
-            said = "".join(f": {line}" for line in complaint.strip().splitlines()[-1:])
-            raise WattlineError(f"the program ended ({how}) before {self.function} was timed{said}")
+            how = ending(status, complaint)
+            raise WattlineError(f"the program ended ({how}) before {self.function} was timed")
         return [
             Call(
                 float(row[0]), row[1] == "1", dict(zip(self.names, map(int, row[2:]), strict=False))
@@ -100,9 +92,8 @@ class Timed(NamedTuple):
 
 def is_misled(calls: list[Call], flow: Flow, plan: Plan) -> bool:
     """Whether made-up data sent a good part of the work down libm's paths for errors."""
-    work = [(node, sum(node.operations.values()) * node.times.value) for node in flow.walk()]
-    library = sum(n for node, n in work if isinstance(node, SourceCall) and not node.callee)
-    is_common = library > _COMMON * sum(n for _, n in work)
+    calls_out = (one for one in flow.walk() if isinstance(one, SourceCall) and not one.callee)
+    is_common = sum(one.work for one in calls_out) > _COMMON * flow.work
     return plan.arguments is None and is_common and any(one.out_of_domain for one in calls)
 
 
@@ -151,7 +142,7 @@ def timed_program(
             "ENOUGH_S": plan.enough_s,
             "MOST_CALLS": plan.most_calls,
         }
-        support = [write_support(one, folder) for one in ("timer.c", "driver.c")]
+        support = [DRIVER, DRIVER.with_name("timer.c")]
         flags = [f"-D{macro}={value}" for macro, value in settings.items()]
         flags += ["-O1", "-w", f"-I{resources.files('wattline') / 'clients'}", PRUNED[2]]
         libraries = [*build.link_flags, "-lm", "-pthread"]

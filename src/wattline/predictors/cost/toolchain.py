@@ -1,13 +1,17 @@
-"""The user's C compiler."""
+"""The user's C compiler, and running what it has built."""
 
 import os
 import re
 import shutil
+import signal
 import subprocess
+import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from wattline.core.errors import WattlineError
+from wattline.predictors.c.flags import installed_compiler
 
 _COMPILE_LIMIT_S = 300
 _SHAPES_CODE = re.compile(
@@ -55,8 +59,7 @@ class Build(NamedTuple):
 
 def _named(compiler: str | None) -> list[str]:
     """The one given, else $CC, else the first of the usual ones."""
-    usual = next(filter(shutil.which, ("cc", "gcc", "clang")), "cc")
-    return (compiler or os.environ.get("CC", "")).split() or [usual]
+    return (compiler or os.environ.get("CC", "")).split() or [installed_compiler() or "cc"]
 
 
 def has_compiler(compiler: str | None) -> bool:
@@ -84,3 +87,32 @@ def compile_c(compiler: str | None, arguments: Sequence[str | os.PathLike[str]])
         causes = [line for line in lines if "error" in line or "undefined reference" in line]
         raise CompileError(f"{command[0]} failed: {(causes or lines)[0].strip()}")
     return done.stdout
+
+
+def run_quietly(
+    command: Sequence[str | os.PathLike[str]], limit_s: float | None, **environment: str
+) -> tuple[int, str]:
+    """The exit status and the last line of complaint. Nothing that it started is left running."""
+    null = subprocess.DEVNULL
+    with tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(
+            command,
+            stdin=null,
+            stdout=null,
+            stderr=errors,
+            env=os.environ | environment,
+            start_new_session=True,
+        )
+        try:
+            status = process.wait(limit_s)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        errors.seek(max(errors.seek(0, os.SEEK_END) - 200, 0))
+        return status, errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+
+
+def ending(status: int, complaint: str) -> str:
+    how = f"exit status {status}" if status >= 0 else signal.strsignal(-status)
+    return f"{how}: {complaint}" if complaint else str(how)

@@ -13,7 +13,7 @@ from wattline.analysis.predicted import profile_of_prediction
 from wattline.core.errors import WattlineError
 from wattline.core.recording import Recording
 from wattline.logs.table import read_table
-from wattline.predictors.api import Files, Settings, Sweep, numbers, sizes_of, split_flags
+from wattline.predictors.c.flags import split_flags
 from wattline.predictors.cost.correction import (
     FEWEST_KERNELS,
     Pair,
@@ -23,7 +23,7 @@ from wattline.predictors.cost.correction import (
     helps,
     mean_ratio,
 )
-from wattline.predictors.cost.table import Correction, MachineTable, Path, load_table, save_table
+from wattline.predictors.cost.table import Correction, MachineTable, load_table, save_table
 from wattline.predictors.cost.timing import (
     MISLED,
     REGION,
@@ -35,7 +35,9 @@ from wattline.predictors.cost.timing import (
     times_at,
 )
 from wattline.predictors.cost.toolchain import Build
+from wattline.predictors.inputs import Files, Path, paths_of
 from wattline.predictors.pricing import Method, describe_call, price
+from wattline.predictors.sizes import Settings, Sweep, numbers, sizes_of
 from wattline.predictors.source import CSource
 from wattline.record.program import Launch
 from wattline.record.recorder import Recorder
@@ -71,14 +73,13 @@ def validate(
     join those in the machine file, and its correction is fitted again.
     """
     table = _table_of_this_machine(machine)
-    paths = [files] if isinstance(files, str | os.PathLike) else list(files)
-    method = Method(model, compiler, split_flags(cflags), probe)
+    method = Method(model, Build(compiler, tuple(split_flags(cflags))), probe)
     if run is None and isinstance(reading.get("learn"), str):
         run = reading["learn"]
     given = numbers(values or {})
     rows = []
     for function in [functions] if isinstance(functions, str) else functions or [None]:
-        source = CSource(paths, function, cflags=method.cflags, compiler=compiler, **reading)
+        source = CSource(paths_of(files), function, build=method.build, **reading)
         for size in sizes_of(given, sweep) or [given]:
             rows.append(_compared(source, size, table, method, Plan(run, seconds), meters))
     build = rows[0]["build"]
@@ -174,8 +175,7 @@ def _compared(
 ) -> Row:
     flow, entry = source.flow(values), source.program.entry
     predicted = profile_of_prediction(price(source, flow, table, method))
-    build = Build(method.compiler, tuple(method.cflags))
-    with timed_program(source.program, flow.values, build, plan) as timed:
+    with timed_program(source.program, flow.values, method.build, plan) as timed:
         calls, measured_j = _measured(timed, meters)
     times, summary = times_at(calls, flow.values), predicted.summary()
     measured_s = statistics.median_low(times)

@@ -1,9 +1,13 @@
 """Extrapolates a count from small sizes, by the law of growth that fits them best."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from math import exp, inf, log, sqrt
 from typing import NamedTuple
 
+import numpy as np
+
+from wattline.models.regression import least_squares
 from wattline.predictors.c.tracing.supply import Estimate
 
 Law = Callable[[float], float]
@@ -27,11 +31,20 @@ _STEEP: tuple[Law, ...] = (
 _NAMED, _FREE = 2.5, 5.0
 _RIVAL = 1.5  # laws that fit nearly as well give the range
 _EXACT = 1e-9
+_LARGEST_EXPONENT = 230
 
 
 class Point(NamedTuple):
     size: float
     value: float
+
+
+class _Sum(NamedTuple):
+    shapes: Sequence[Law]
+    coefficients: list[float]
+
+    def __call__(self, size: float) -> float:
+        return sum(w * shape(size) for shape, w in zip(*self, strict=True))
 
 
 def extrapolate(points: Sequence[Point], size: float) -> Estimate:
@@ -66,35 +79,35 @@ def extrapolate(points: Sequence[Point], size: float) -> Estimate:
 
 
 def _laws(points: Sequence[Point], weights: Sequence[float]) -> Iterator[tuple[Law, float]]:
-    values, last = [one.value for one in points], points[-1]
-    mean = _line([0.0] * len(points), values, weights)[0]
-    yield (lambda _: mean), 1
+    """Each with the factor by which it must fit better than a constant."""
+    sizes, values = zip(*points, strict=True)
+    yield _fitted([_level], sizes, values, weights), 1
     if len(points) < 3:
         return
     for shape in (*_GENTLE, *_STEEP):
-        shaped = [shape(one.size) for one in points]
-        offset, slope = _line(shaped, values, weights)
+        law = _fitted([_level, shape], sizes, values, weights)
         # Noise must not be taken for the first sign of steep growth.
-        if shape in _GENTLE or slope * shaped[-1] > last.value / 2:
-            yield (lambda n, f=shape, a=offset, b=slope: a + b * f(n)), _NAMED  # type: ignore[misc]
+        if shape in _GENTLE or law.coefficients[1] * shape(sizes[-1]) > values[-1] / 2:
+            yield law, _NAMED
         if shape in _GENTLE[1:]:  # a share that dwindles to nothing
-            top = sum(w * x * y for w, x, y in zip(weights, shaped, values, strict=True))
-            factor = top / sum(w * x * x for w, x in zip(weights, shaped, strict=True))
-            yield (lambda n, f=shape, b=factor: b * f(n)), _NAMED * 0.8  # type: ignore[misc]
+            yield _fitted([shape], sizes, values, weights), _NAMED * 0.8
     if min(values) > 0:
-        logs, trust = [log(one) for one in values], [one.size for one in points]
-        for axis in (log, float) if last.value > 5 * values[0] else (log,):
-            offset, slope = _line([axis(one.size) for one in points], logs, trust)
-            yield (lambda n, f=axis, a=offset, b=slope: exp(min(a + b * f(n), 230))), _FREE  # type: ignore[misc]
+        for axis in (log, float) if values[-1] > 5 * values[0] else (log,):
+            exponent = _fitted([_level, axis], sizes, [*map(log, values)], sizes)
+            yield partial(_grown, exponent), _FREE
 
 
-def _line(
-    xs: Sequence[float], ys: Sequence[float], weights: Sequence[float]
-) -> tuple[float, float]:
-    """Offset and slope, by weighted least squares."""
-    rows = list(zip(xs, ys, weights, strict=True))
-    mean_x = sum(w * x for x, _, w in rows) / sum(weights)
-    mean_y = sum(w * y for _, y, w in rows) / sum(weights)
-    spread = sum(w * (x - mean_x) ** 2 for x, _, w in rows)
-    slope = sum(w * (x - mean_x) * (y - mean_y) for x, y, w in rows) / spread if spread else 0
-    return mean_y - slope * mean_x, slope
+def _level(size: float) -> float:
+    return 1.0
+
+
+def _grown(exponent: Law, size: float) -> float:
+    return exp(min(exponent(size), _LARGEST_EXPONENT))
+
+
+def _fitted(
+    shapes: Sequence[Law], sizes: Sequence[float], values: Sequence[float], weights: Sequence[float]
+) -> _Sum:
+    terms = np.array([[shape(size) for shape in shapes] for size in sizes], float)
+    fit = least_squares(terms, np.array(values, float), np.array(weights, float))
+    return _Sum(shapes, fit.coefficients.tolist())

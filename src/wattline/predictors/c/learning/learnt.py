@@ -3,6 +3,7 @@
 import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +15,13 @@ from wattline.predictors.c.learning.runs import Runner, Sample, size_macros
 from wattline.predictors.c.program import Program, deep_nesting
 from wattline.predictors.c.syntax import Expression, Site
 from wattline.predictors.c.tracing.supply import Estimate
+from wattline.predictors.cost.settings import Override, overrides
 from wattline.predictors.cost.timing import filled
 from wattline.predictors.cost.toolchain import Build
 
 _FEWEST_SIZES = 3
+_PLAIN = Build()
+_extrapolated = lru_cache(1024)(extrapolate)  # a site is asked about on each call path
 Part = Callable[[list[int]], int]  # of a site's counters
 
 
@@ -63,7 +67,7 @@ class Learnt(NamedTuple):
             (size, counts[slots.start : slots.stop]) for size, counts in sorted(self.totals.items())
         ]
         points = [Point(size, above(row) / below(row)) for size, row in rows if row and below(row)]
-        return extrapolate(points, self.size) if points else None
+        return _extrapolated(tuple(points), self.size) if points else None
 
     def repeats(self, site: Site, nested: bool) -> Estimate | None:
         if site.kind == "loop":
@@ -91,27 +95,31 @@ def learn(
     program: Program,
     values: Mapping[str, float],
     arguments: str | None = None,
-    compiler: str | None = None,
-    cflags: Sequence[str] = (),
+    build: Build = _PLAIN,
 ) -> Learnt:
     """Compile and RUN a copy of the program that counts.
 
     `arguments` go to its own main, with `{n}` standing for a setting, which is then scaled down.
-    Without them, the function is called on random data. Of `cflags`, those for linking are used.
+    Without them, the function is called on random data. Of the flags, those for linking are used.
     """
     values = {name.replace("->", "."): value for name, value in values.items()}
     if arguments is None and program.entry.name == "main":
         arguments = ""
     whole = {name: value for name, value in values.items() if value == int(value) and value > 0}
+    arguments = arguments and re.sub(
+        r"\{[\w.>-]+\}", lambda it: it[0].replace("->", "."), arguments
+    )
+    told = [one for one in values if f"{{{one}}}" in (arguments or "")]
+    overridden = _overridden(program, {k: n for k, n in values.items() if k not in told})
     if arguments is not None:
-        arguments = re.sub(r"\{[\w.>-]+\}", lambda field: field[0].replace("->", "."), arguments)
-        whole = {name: value for name, value in whole.items() if f"{{{name}}}" in arguments}
+        told += [one.variable.name for one in overridden]
+        whole = {name: value for name, value in whole.items() if name in told}
     words = filled(arguments or "", values)
     with deep_nesting(program.files[0]), tempfile.TemporaryDirectory(prefix="wattline-") as folder:
         if arguments is not None:
             program.include_main()
         sizes = whole or size_macros(program)
-        runner = Runner(program, arguments, Build(compiler, tuple(cflags)), Path(folder))
+        runner = Runner(program, arguments, overridden, build, Path(folder))
         samples = runner.climb(values, sizes) if sizes else runner.once(values)
     if not sizes:
         sizes = {
@@ -120,7 +128,6 @@ def learn(
             if one.name in values
         }
     name = max(sizes, key=sizes.__getitem__, default="")
-    told = [one for one in values if f"{{{one}}}" in (arguments or "")]
     totals = _totals(samples, name)
     return Learnt(
         runner.slots.of,
@@ -132,6 +139,14 @@ def learn(
         arguments is None,
         runner.slots.sets,
     )
+
+
+def _overridden(program: Program, values: Mapping[str, float]) -> list[Override]:
+    """The program's own sizes, in whose place that of each run is compiled. A function's globals
+    are for its caller to set."""
+    found = [one._replace(is_parsed=False) for one in overrides(program, values)]
+    own = [one for one in found if one.variable.constant or one.variable.storage != "global"]
+    return found if program.entry.name == "main" else own
 
 
 def _totals(samples: Sequence[Sample], name: str) -> dict[float, list[int]]:

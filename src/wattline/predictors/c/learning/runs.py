@@ -1,22 +1,19 @@
 """Builds the copy that counts, and runs it at growing sizes for a few seconds."""
 
-import os
 import re
-import signal
 import subprocess
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from importlib import resources
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from wattline.core.errors import WattlineError
 from wattline.predictors.c.learning.instrument import Slots, size_parameters
 from wattline.predictors.c.program import Program
-from wattline.predictors.cost.driver import PRUNED, driver_source, including, write_support
+from wattline.predictors.cost.driver import DRIVER, PRUNED, driver_source, including
+from wattline.predictors.cost.settings import Override, with_settings
 from wattline.predictors.cost.timing import filled
-from wattline.predictors.cost.toolchain import Build, compile_c
+from wattline.predictors.cost.toolchain import Build, compile_c, ending, run_quietly
 
 _SIZE_MACRO = re.compile(r"-D(\w+)=(\d+)[uUlL]*")
 _SMALLEST_SCALED = 64  # a smaller setting beside a larger one is a shape or a choice, not a size
@@ -52,15 +49,18 @@ def ladder(sizes: Mapping[str, float]) -> Iterator[dict[str, int]]:
 
 
 class Runner:
-    def __init__(self, program: Program, arguments: str | None, build: Build, folder: Path) -> None:
-        self._program, self._arguments, self._build, self._folder = (
-            program,
-            arguments,
-            build,
-            folder,
-        )
+    def __init__(
+        self,
+        program: Program,
+        arguments: str | None,
+        overridden: Sequence[Override],
+        build: Build,
+        folder: Path,
+    ) -> None:
+        self._program, self._arguments, self._overridden = program, arguments, overridden
+        self._build, self._folder = build, folder
         self.slots = Slots(program)
-        self._texts: dict[tuple[Path, tuple[str, ...]], bytes] = {}
+        self._texts: dict[tuple[str, tuple[str, ...]], bytes] = {}
         self._built: list[bytes] = []
         self._support: list[Path] = []
 
@@ -104,13 +104,15 @@ class Runner:
             )
 
         flags = tuple(resized(one) for one in self._program.flags[path] if one[:2] != "-O")
-        if (path, flags) not in self._texts:
+        edited = with_settings(self._program, values, self._overridden).get(path)
+        text = including(path, self._arguments is not None, edited)
+        if (text, flags) not in self._texts:
             source, output = self._folder / "source.c", self._folder / "source.i"
-            text = including(path, keep_main=self._arguments is not None)
             source.write_text(text, errors="surrogateescape")
-            compile_c(self._build.compiler, [*flags, "-w", "-E", source, "-o", output])
-            self._texts[path, flags] = self.slots.instrument(path, output.read_bytes())
-        return self._texts[path, flags]
+            options = [*flags, f"-iquote{path.parent}", "-w", "-E"]
+            compile_c(self._build.compiler, [*options, source, "-o", output])
+            self._texts[text, flags] = self.slots.instrument(path, output.read_bytes())
+        return self._texts[text, flags]
 
     def _compile(self, values: Mapping[str, float]) -> None:
         program, folder, compiler = self._program, self._folder, self._build.compiler
@@ -134,44 +136,28 @@ class Runner:
         self._built = texts
 
     def _compile_support(self) -> list[Path]:
-        counters = self._folder / "counters.c"
-        counters.write_bytes(resources.files(__package__).joinpath(counters.name).read_bytes())
-        sources = [counters, write_support("driver.c", self._folder)]
+        sources = [Path(__file__).with_name("counters.c"), DRIVER]
+        objects = [self._folder / f"{one.stem}.o" for one in sources]
         flags = [f"-DSLOTS={self.slots.size}", f"-DMOST_STRETCHES={_MOST_STRETCHES}", "-O1", "-w"]
         flags.append(f"-DFUNCTIONS={len(self._program.functions)}")
-        for one in sources:
-            compile_c(self._build.compiler, [*flags, "-c", one, "-o", one.with_suffix(".o")])
-        return [one.with_suffix(".o") for one in sources]
+        for source, made in zip(sources, objects, strict=True):
+            compile_c(self._build.compiler, [*flags, "-c", source, "-o", made])
+        return objects
 
     def _run(self, values: Mapping[str, float], limit_s: float) -> list[Sample]:
-        log, errors = self._folder / "counts", self._folder / "errors"
-        log.write_text("")
+        (log := self._folder / "counts").write_text("")
         words = filled(self._arguments or "", values)
         run = f"the run with {' '.join(words)!r}" if words else "the run"
-        with errors.open("wb") as complaints:
-            process = subprocess.Popen(
-                [self._folder / "program", *words],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=complaints,
-                env={**os.environ, "WATTLINE_COUNTS": str(log)},
-                start_new_session=True,
-            )
+        command = [str(self._folder / "program"), *words]
         try:
-            status = process.wait(limit_s)
+            status, complaint = run_quietly(command, limit_s, WATTLINE_COUNTS=str(log))
         except subprocess.TimeoutExpired:
             raise WattlineError(f"cannot learn: {run} did not end within {limit_s} s") from None
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
         entry, rows = self._program.entry, log.read_text().splitlines()
         if status < 0 or not rows:
-            how = f"exit status {status}" if status >= 0 else signal.strsignal(-status)
-            said = errors.read_bytes()[-200:].decode(errors="replace").strip().splitlines()[-1:]
             advice = "; it had random data, so give your main's arguments with --learn ARGS"
             raise WattlineError(
-                f"cannot learn: {run} ended ({': '.join([str(how), *said])}) before {entry.name} "
+                f"cannot learn: {run} ended ({ending(status, complaint)}) before {entry.name} "
                 f"had run to its end{advice * (self._arguments is None)}"
             )
         names = [one.name for one in size_parameters(entry)]

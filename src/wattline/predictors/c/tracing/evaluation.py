@@ -56,7 +56,7 @@ class Evaluator(ABC):
         if node.site or op in ("call", "block"):
             return self.controlled(node, scope)
         if op == "address":
-            return self._address(operands[0], scope)
+            return self._pointer_to(operands[0], scope)
         if op == "!":
             return negate(self.test(operands[0], scope))
         if op == "string":
@@ -155,22 +155,35 @@ class Evaluator(ABC):
             return base + self.value(node.operands[1], scope) * self.size_of(node.type)
         return base + int(node.value)
 
+    def _pointer_to(self, node: Expression, scope: Scope) -> Term:
+        """After `p = &model->config`, `p->n` is still named `model.config.n`."""
+        address = self._address(node, scope)
+        if node.type.kind == "struct" and (target := object_of(address)):
+            name = self._cell(node, address).name
+            if name and (offset := address - target.pointer.term).is_constant:
+                target.parts[offset.offset, _unqualified(node.type)] = name
+        return address
+
     def _cell(self, node: Expression, address: Term) -> Cell:
         """Names follow the object, so that `--set grid.n` holds in a callee that calls it `g`."""
-        path, member, at = "", "", node
+        path, member, at, offset = "", "", node, address.offset
         while at.op in ("member", "index"):
             index = at.operands[-1]
             member = member or at.name
             if at.op == "member":
-                path = f".{at.name}{path}" if at.name else path
+                path, offset = f".{at.name}{path}" if at.name else path, offset - at.value
             else:
                 path = f"[{index.value if index.op == 'constant' else ''}]{path}"
+                offset -= index.value * at.type.size
             at = at.operands[0]
             if at.type.kind == "pointer":
                 break
-        target = object_of(address)
-        name = target.name + path if target else ""
-        return Cell(node.type, member or member_at(address), "" if "[]" in name else name)
+        name = ""
+        if (target := object_of(address)) and "[]" not in target.name + path:
+            name = target.name + path
+            if name not in self.memory.values and at.op == "deref":
+                name = target.parts.get((offset, _unqualified(at.type)), target.name) + path
+        return Cell(node.type, member or member_at(address), name)
 
     def _load(self, node: Expression, where: Term | Variable, scope: Scope) -> Term:
         if isinstance(where, Variable):
@@ -275,6 +288,10 @@ class Evaluator(ABC):
 def _is_bulk(node: Expression) -> bool:
     """Arrays of floats and bit fields decide no loop, so what they hold is not followed."""
     return node.type.kind == "other" or (node.type.kind == "float" and node.op == "index")
+
+
+def _unqualified(kind: Type) -> str:
+    return kind.spelling.removeprefix("const ")
 
 
 def _root(node: Expression) -> str:

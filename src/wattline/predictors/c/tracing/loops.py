@@ -23,7 +23,6 @@ from wattline.predictors.c.symbolic.terms import (
     negate,
 )
 from wattline.predictors.c.syntax import Repeat, Type, Variable
-from wattline.predictors.c.tracing.accesses import is_known, typical
 from wattline.predictors.c.tracing.memory import RESULT, cell_of, is_tame, object_of
 from wattline.predictors.c.tracing.recurrences import Recurrence, Solver
 from wattline.predictors.c.tracing.scope import (
@@ -59,8 +58,10 @@ class LoopTrace:
         given = tracer.supply.given(site, scope)
         exits = self._rehearse()
         system = self._system(exits)
-        solver = Solver(tracer.arithmetic, self._counter, system)
         stop = guard_of(exits, *_ENDS)
+        solver = Solver(tracer.arithmetic, self._counter, system, stop)
+        for name in sorted(solver.restarted):
+            tracer.supply.note("wrapping_counter", name)
         last = None if given or site in tracer.program.hints else self._last(solver, stop)
         repeats = given
         if last is not None:
@@ -172,7 +173,7 @@ class LoopTrace:
                 endless = negate(exists)
             if exists and is_tame(at) and not (endless and self._reaches(endless)):
                 return at
-        return solver.follow(stop) if stop else None
+        return solver.follow() if stop else None
 
     def _reaches(self, condition: Term) -> bool:
         scope = self._scope
@@ -249,7 +250,6 @@ class LoopTrace:
         if last == repeats.number and not counter.loose:
             tracer.tally.derive(testing, inside, 1, scope)
         self._memory.state = self._before | self._with(heads)
-        node.inductions = self._inductions(heads, inside)
         exits = self._iteration(testing, inside, node)
         tracer.forget_changing(loop)
         if not any(one.kind == "return" for one in ways):
@@ -261,14 +261,6 @@ class LoopTrace:
 
     def _with(self, heads: dict[Atom, Term]) -> State:
         return {key: self._algebra.substitute(top, heads) for key, top in self._tops.items()}
-
-    def _inductions(self, heads: dict[Atom, Term], inside: Scope) -> dict[Variable, float]:
-        found = {}
-        for key, placeholder in self._placeholders.items():
-            match isinstance(key, Variable) and heads[placeholder].powers_of(self._counter):
-                case [_, step] if is_known(step):
-                    found[key] = float(typical(step, inside))
-        return found
 
     def _at(self, term: Term, iteration: Term) -> Term:
         return self._algebra.substitute(term, {self._counter: iteration})

@@ -31,6 +31,7 @@ class Object:
     array: str = ""  # its name in results, which no other has
     among: "frozenset[Object]" = frozenset()  # the objects of which it may be any
     cells: dict[int, "Cell"] = field(default_factory=dict)  # those that were seen, by offset
+    parts: dict[tuple[int, str], str] = field(default_factory=dict)  # names, by offset and type
     members: dict[str, range] = field(default_factory=dict)  # its arrays that were seen, in bytes
 
 

@@ -1,5 +1,6 @@
 """What each variable holds in iteration k of a loop, and in which iteration the loop stops."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
@@ -13,6 +14,7 @@ from wattline.predictors.c.tracing.arithmetic import Arithmetic, float_operator,
 from wattline.predictors.c.tracing.memory import is_tame
 
 _MOST_STEPS = 20_000  # that are followed one by one
+_LONGEST_CYCLE = 1024
 _EFFORT = 300  # conditions, for one variable
 _FARTHEST = 2**62
 
@@ -36,12 +38,13 @@ class Table:
 
 class Solver:
     def __init__(
-        self, arithmetic: Arithmetic, counter: Atom, system: Mapping[Atom, Recurrence]
+        self, arithmetic: Arithmetic, counter: Atom, system: Mapping[Atom, Recurrence], stop: Term
     ) -> None:
         self._arithmetic, self._algebra = arithmetic, arithmetic.algebra
-        self._counter, self._system = counter, system
+        self._counter, self._system, self._stop = counter, system, stop
         self.solved: dict[Atom, Term] = {}
         self.growing: dict[Atom, int] = {}  # by what factor; these overflow in a long loop
+        self.restarted: set[str] = set()  # wrapping counters whose start was taken to be 0
         pending = dict(system)
         while ready := [
             one
@@ -54,7 +57,7 @@ class Solver:
                     self._solve(placeholder, rule)
 
     def _solve(self, own: Atom, rule: Recurrence) -> None:
-        with suppress(StuckError), self._algebra.limited(_EFFORT):
+        with suppress(StuckError, ValueError, OverflowError), self._algebra.limited(_EFFORT):
             following = self._algebra.substitute(rule.following, self.solved)
             form = self._closed(own, rule._replace(following=following))
             if form is not None and is_tame(form):
@@ -68,6 +71,8 @@ class Solver:
         others = following.free - {own, counter}
         if not kind or kind.kind == "float" or any(counter in one.varies for one in others):
             return None
+        if following.free == {own} and (cycle := self._cycle(own, kind, start, following)):
+            return cycle
         if own not in following.free:
             before = algebra.substitute(following, {counter: counter.term - 1})
             return select(algebra.holds(counter.term - 1), before, start)
@@ -90,6 +95,28 @@ class Solver:
                     )
         return None
 
+    def _cycle(self, own: Atom, kind: Type, start: Term, following: Term) -> Term | None:
+        """A counter that wraps round, as in `if (++used == 64) used = 0`, or a flag that flips."""
+        # Its start hardly changes how often it wraps, so one that is not set is taken to be 0.
+        is_unset = start.atom and start.wanted and not start.varies and own not in self._stop.free
+        if following.powers_of(own) or kind.points or (start.free and not is_unset):
+            return None
+        values = [0 if is_unset else start.value]
+        steps: Counter[int] = Counter()
+        while len(values) == 1 or values[-1] != values[0]:
+            values.append(wrapped(evaluate(following, {own: values[-1]}), kind))
+            steps[values[-1] - values[-2]] += 1
+            if 0 in steps or len(steps) > 2 or len(values) > _LONGEST_CYCLE:
+                return None
+        (step, _), (_, wraps) = steps.most_common()
+        if wraps > 1:
+            return None
+        self._pin(start, following)
+        self.restarted |= start.wanted if is_unset else set()
+        period, first = len(values) - 1, min(values) if step > 0 else max(values)
+        turn = self._counter.term + (values[0] - first) // step
+        return (turn - self._algebra.floor(turn, as_term(period)) * period) * step + first
+
     def _accumulated(self, start: Term, step: Term) -> Term | None:
         algebra, counter = self._algebra, self._counter
         if counter not in step.free:
@@ -99,8 +126,9 @@ class Solver:
         before = algebra.holds(counter.term - earlier.term - 1)
         return start + Summer(algebra).over(earlier, added * before)
 
-    def follow(self, stop: Term) -> Term | None:
+    def follow(self) -> Term | None:
         """Step through the loop with numbers, where parameters alone decide when it stops."""
+        stop = self._stop
         needed = list(stop.free)
         for placeholder in needed:
             rule = self._system.get(placeholder)
@@ -122,7 +150,7 @@ class Solver:
                 )
         except (ValueError, OverflowError):  # a NaN or an infinity reached an integer
             return None
-        self._pin(stop, rules)
+        self._pin(stop, *_terms(rules))
         for one in rules:
             if one not in self.solved or one in self.growing:
                 table = Table([row[one] for row in rows])
@@ -130,8 +158,8 @@ class Solver:
                 self.growing.pop(one, None)
         return as_term(len(rows) - 1)
 
-    def _pin(self, stop: Term, rules: Mapping[Atom, Recurrence]) -> None:
-        for term in (stop, *(part for rule in rules.values() for part in rule[1:])):
+    def _pin(self, *terms: Term) -> None:
+        for term in terms:
             for atom in term.every_atom():
                 if atom.kind == "parameter":
                     self._algebra.pin(atom.term)
@@ -151,9 +179,13 @@ class Solver:
         at = _bisect(lambda k: evaluate(stop, {own: origin + k * step}))
         if at is None:
             return None
-        self._pin(stop, rules)
+        self._pin(stop, *_terms(rules))
         self.solved[own] = self._algebra.apply("", lambda k: origin + k * step, self._counter.term)
         return as_term(at)
+
+
+def _terms(rules: Mapping[Atom, Recurrence]) -> list[Term]:
+    return [term for rule in rules.values() for term in (rule.start, rule.following)]
 
 
 def _bisect(reached: Callable[[int], Any]) -> int | None:

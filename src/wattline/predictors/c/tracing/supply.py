@@ -41,6 +41,8 @@ _CAVEATS = {
     "sampled_counts": "The counts at {} have no closed form; they come from a sample of iterations",
     "no_source": "No source was given for {}, so only the call is counted. Name the file too",
     "stops_early": "With these settings the program ends in failure at {}",
+    "wrapping_counter": "Counters that wrap round are taken to start at 0: {}. Change them with "
+    "--set",
     "argument_count": "argc is taken to be {}; change it with --set argc=N",
     "initial_values": "Globals that nothing changes keep their initial values: {}. Change them "
     "with --set",

@@ -19,7 +19,9 @@ from wattline.predictors.c.syntax import (
     Statement,
     Switch,
     Variable,
-    assigned,
+    nodes_of,
+    walk,
+    written,
 )
 from wattline.predictors.c.tracing import branches
 from wattline.predictors.c.tracing.calls import Calls
@@ -75,8 +77,7 @@ class Tracer(Evaluator):
     def changing(self, loop: Repeat) -> dict[Any, None]:
         """What the loop is so far known to change. Rehearsals add to it."""
         if loop not in self._changing:
-            parts = [Evaluate(loop.test_place, one) for one in (loop.test, loop.advance) if one]
-            names = assigned([*parts, *loop.body])
+            names = written(node for one in (loop, *walk(loop.body)) for node in nodes_of(one))
             self._changing[loop] = dict.fromkeys(one for one in names if not one.in_memory)
         return self._changing[loop]
 

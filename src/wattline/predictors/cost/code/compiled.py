@@ -10,11 +10,11 @@ from wattline.predictors.c.syntax import Function
 from wattline.predictors.cost.code.assembly import Listing, read_listing
 from wattline.predictors.cost.code.counts import SourceCounts
 from wattline.predictors.cost.code.graph import Block, build_graph
-from wattline.predictors.cost.code.settings import OPAQUE, with_settings
 from wattline.predictors.cost.code.trace import Pass
 from wattline.predictors.cost.code.values import OBJECT_BITS, STACK, State, address_of
-from wattline.predictors.cost.code.walk import UnreadableError, Walker
+from wattline.predictors.cost.code.walk import UnreadableError, Walker, refuse_deep_nests
 from wattline.predictors.cost.driver import including, is_specialised, keeping_statics
+from wattline.predictors.cost.settings import OPAQUE, SettingError, overrides, with_settings
 from wattline.predictors.cost.toolchain import Build, CompileError, compile_c, has_compiler
 
 _ENTRY, _TARGET = "wattline_entry", "wattline_target"
@@ -41,9 +41,13 @@ def follow(
         raise UnreadableError(
             f"with over {_MOST_LINES} lines or {_MOST_LOOPS} loops, compiling would take too long"
         )
+    refuse_deep_nests(counts.root)
     entry, home = program.entry, program.file_of(program.entry)
     files = dict.fromkeys(map(program.file_of, program.functions))
-    edited = with_settings(program, values, counts)
+    try:
+        edited = with_settings(program, values, overrides(program, values))
+    except SettingError as error:
+        raise UnreadableError(str(error)) from None
     if left_out := edited.keys() - files:
         raise UnreadableError(f"a setting could not be compiled in from {min(left_out)}")
     listings = [
@@ -117,8 +121,8 @@ def _caller(entry: Function, values: Mapping[str, float]) -> str:
 
 def _exporting(program: Program, path: Path) -> str:
     """With -fwhole-program, gcc compiles only these and what they reach."""
-    own = [one for one in program.functions if program.file_of(one) == path]
-    names = [one.name for one in (*own, *program.defined_in(path)) if not one.static]
+    names = [f.name for f in program.functions if program.file_of(f) == path and not f.static]
+    names += [one.name for one in program.defined_in(path) if not one.static]
     if path == program.file_of(program.entry):
         names.append(_ENTRY)
     mark = "extern __typeof__({0}) {0} __attribute__((externally_visible));\n"
@@ -129,8 +133,7 @@ def _listing(
     program: Program, path: Path, caller: str, build: Build, edited: str | None
 ) -> Listing:
     keep_main = any(one.name == "main" for one in program.functions)
-    whole = including(path, keep_main)
-    text = _ONLY_X86 + (whole.replace(f'#include "{path}"', edited) if edited else whole) + caller
+    text = _ONLY_X86 + including(path, keep_main, edited) + caller
     text += "" if keep_main else keeping_statics(program, path)
     pruning = []
     if len(program.units[path].functions) > len(program.functions) + _MOST_UNREACHED:

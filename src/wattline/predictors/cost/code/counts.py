@@ -59,6 +59,7 @@ class SourceLoop:
 class SourceCounts:
     def __init__(self, flow: Flow, data: Mapping[str, float] | None = None) -> None:
         """`data` has the sizes that the data were made for, where `flow` is of a slice of them."""
+        self.root = flow.root
         self.loops: dict[Loop, SourceLoop] = {}
         self.nodes: dict[Place, list[Node]] = defaultdict(list)
         self.irregular: dict[Place, list[Access]] = defaultdict(list)

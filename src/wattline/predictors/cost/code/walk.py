@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
+from wattline.predictors.c.flow import Loop, Node
 from wattline.predictors.cost.code.counts import SourceCounts, SourceLoop
 from wattline.predictors.cost.code.graph import Block, CodeLoop
 from wattline.predictors.cost.code.integers import holds
@@ -22,10 +23,12 @@ Resolver = Callable[[Block], tuple[str, Block] | None]  # the function that a bl
 Exits = dict[Block | None, tuple[float, State]]  # None is a return
 
 _HURRY_AFTER, _MOST_INSTRUCTIONS = 100_000, 1_500_000
+_BLOCK_EFFORT = 8  # as instructions
+_TOO_MUCH = "the compiled code has too many loops and call paths to follow"
 _MOST_STEPS = 70  # of a loop whose counter doubles or halves
 _GAUSS = ((0.0694, 0.1739), (0.33, 0.3261), (0.67, 0.3261), (0.9306, 0.1739))
 _GAUSS_IN_A_HURRY = ((0.2113, 0.5), (0.7887, 0.5))
-_BRANCHING_SAMPLES = 6
+_SAMPLED, _BRANCHING_SAMPLES = 3, 6
 _ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 
 
@@ -40,6 +43,17 @@ class _Outcome:
     exits: Exits = field(default_factory=dict)
     possible_exits: Exits = field(default_factory=dict)  # those that data decide
     tests: dict[Block, Test] = field(default_factory=dict)
+
+
+def refuse_deep_nests(root: Node) -> None:
+    """Three iterations of each long loop are followed, and so all that it holds three times."""
+    passes, pending = 0, [(root, 1)]
+    for node, times in pending:
+        if isinstance(node, Loop) and node.trips >= _SAMPLED:
+            passes += (times := times * _SAMPLED)
+        pending += ((child, times) for child in node.children)
+    if passes * _BLOCK_EFFORT > _MOST_INSTRUCTIONS:
+        raise UnreadableError(_TOO_MUCH)
 
 
 class Walker:
@@ -105,9 +119,9 @@ class Walker:
                 effect(state, 0)
         body.visits.append(Visit(block, weight, reached, self._callers))
         body.size += weight * len(block.instructions)
-        self._followed += len(block.steps) + 8
+        self._followed += len(block.steps) + _BLOCK_EFFORT
         if self._followed > _MOST_INSTRUCTIONS:
-            raise UnreadableError("the compiled code has too many loops and call paths to follow")
+            raise UnreadableError(_TOO_MUCH)
         if block.last.name == "call" or (block.last.name == "jmp" and not block.successors):
             return self._call(block, weight, state, body)
         return state

@@ -45,57 +45,10 @@ _VECTOR_UNITS = [
         ),
     )
 ]
-_WRITES_ONLY = frozenset(
-    [
-        "mov",
-        "movabs",
-        "movs",
-        "movz",
-        "lea",
-        "set",
-        "pop",
-        "rorx",
-        "shlx",
-        "shrx",
-        "sarx",
-        "andn",
-        "tzcnt",
-        "lzcnt",
-        "popcnt",
-    ]
-)
-_KEEPS_FLAGS = frozenset(
-    [
-        "mov",
-        "movabs",
-        "movs",
-        "movz",
-        "lea",
-        "set",
-        "cmov",
-        "j",
-        "jmp",
-        "push",
-        "pop",
-        "not",
-        "cltq",
-        "cwtl",
-        "cltd",
-        "cqto",
-        "leave",
-        "nop",
-        "xchg",
-        "shlx",
-        "shrx",
-        "sarx",
-        "rorx",
-        "mulx",
-        "bswap",
-        "endbr64",
-        "vzeroupper",
-        "call",
-        "ret",
-    ]
+_WRITES_ONLY = re.compile(r"mov(abs|[sz])?|lea|set|pop|(ror|shl|shr|sar)x|andn|(tz|lz|pop)cnt")
+_KEEPS_FLAGS = re.compile(
+    r"mov(abs|[sz])?|lea|set|cmov|j|jmp|push|pop|not|cltq|cwtl|cltd|cqto|leave|nop|xchg"
+    r"|(ror|shl|shr|sar|mul)x|bswap|endbr64|vzeroupper|call|ret"
 )
 _WHOLE_COPY = re.compile(r"mov(?:[au]p[sd]|dq[au]\d*|nt\w+|[dq]|ddup)$")
 
@@ -174,7 +127,7 @@ def _describe_integer(found: Instruction) -> None:
     elif name in ("cmp", "test", "bt", "nop"):
         found.loads = bool(found.memory)
     elif last:
-        replaces = name in _WRITES_ONLY or len(operands) == 3
+        replaces = _WRITES_ONLY.fullmatch(name) or len(operands) == 3
         found.stores = last.kind == "memory"
         found.loads = bool(found.memory) and not (found.stores and replaces)
         writes = [last.register] if last.register else []
@@ -186,7 +139,7 @@ def _describe_integer(found: Instruction) -> None:
             found.unit = ""
     if found.condition or name in ("adc", "sbb"):
         reads.append("flags")
-    if name not in _KEEPS_FLAGS:
+    if not _KEEPS_FLAGS.fullmatch(name):
         writes.append("flags")
     found.reads, found.writes = tuple(reads), tuple(writes)
 
