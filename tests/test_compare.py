@@ -9,11 +9,14 @@ import numpy as np
 import pytest
 from support import browser
 from support.commands import PYTHON, assert_refused, codes, needs, wattline
+from support.refusals import refusal
 from support.synthetic import PACKAGE, PID, Script
 
 from wattline import WattlineError
 from wattline.experiment.compare import compare
 from wattline.experiment.figures import Basis, Idle, with_one_idle
+from wattline.experiment.footing import aligned
+from wattline.experiment.samples import read_saved
 from wattline.experiment.trials import Trial
 from wattline.views.comparison import markdown, render
 
@@ -307,8 +310,19 @@ def test_the_page_shows_the_verdict(tmp_path):
 def test_bad_input_is_refused_in_a_line(arguments, complaint):
     Path("notes").write_text("my notes")
     Path("cut.json").write_text('{"format": "wattline-comparison", "vers')
-    assert_refused(wattline("compare", *arguments), complaint)
+    assert complaint in refusal("compare", *arguments)
     assert not Path("ran").exists() and Path("notes").read_text() == "my notes"
+
+
+def test_a_recording_is_not_overwritten():
+    script().recording().save("kept")
+    assert_refused(wattline("compare", "true", "true", "-o", "kept"), "holds a recording")
+
+
+def test_recordings_beside_a_command_are_attributed_anew_only_once():
+    samples = read_saved(save_runs("runs", 1, count=2, asleep_s=1), 0)
+    first = [sample.profiles for sample in aligned(samples)]
+    assert first == [sample.profiles for sample in aligned(samples)]
 
 
 @needs("actionlint")
@@ -323,7 +337,7 @@ def test_imported_logs_are_compared_with_each_other_only(tmp_path):
         (tmp_path / f"{name}.csv").write_text(f"time_s,power_w\n0,{watts}\n1,{watts}\n2,{watts}\n")
         wattline("import", tmp_path / f"{name}.csv", "-o", tmp_path / name)
     assert compare(tmp_path / "a", tmp_path / "b").candidates[1].ratio.value == pytest.approx(2)
-    assert_refused(wattline("compare", tmp_path / "a", "true"), "cannot compare")
+    assert "cannot compare" in refusal("compare", tmp_path / "a", "true")
 
 
 def test_two_runs_side_by_side_share_one_idle_figure():

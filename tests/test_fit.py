@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.browser import chromium, chromium_path, opened
-from support.commands import assert_refused, codes, wattline
+from support.commands import codes, wattline
+from support.refusals import refusal
 
 from wattline import WattlineError
 from wattline.learn import columns
@@ -101,8 +102,8 @@ def test_columns_that_would_give_the_power_away_are_not_counters(saved):
     ],
 )
 def test_names_that_only_resemble_other_columns(name):
-    assert columns.role(name) is None
-    assert columns.role("event_a", ["event_a", "event_b"]) is None
+    assert columns.roles([name]) == {name: None}
+    assert columns.roles(["event_a", "event_b"])["event_a"] is None
 
 
 @pytest.mark.parametrize("has_voltage", [True, False])
@@ -181,10 +182,11 @@ def test_incomplete_rows_are_left_out_and_counted(saved):
         (24, {}, ["-o", "table.csv"], ["reads or writes that file"]),
     ],
 )
-def test_bad_input_names_its_cause(saved, tmp_path, rows, change, options, words):
+def test_bad_input_names_its_cause(saved, tmp_path, monkeypatch, rows, change, options, words):
     path = saved(sample(rows) | {name: [value] * rows for name, value in change.items()})
-    done = wattline("fit", path, "--power", "power_w", "-o", "m.json", *options, cwd=tmp_path)
-    assert_refused(done, *words)
+    monkeypatch.chdir(tmp_path)
+    line = refusal("fit", path, "--power", "power_w", "-o", "m.json", *options)
+    assert all(word in line for word in words), line
     assert os.listdir(tmp_path) == ["table.csv"]
 
 

@@ -101,7 +101,7 @@ def test_a_place_that_was_never_measured_is_named():
 
 def test_runs_that_do_not_belong_together_are_refused():
     failed = run_with(1)
-    failed.exit_status = 3
+    failed.recording.nodes[2].facts["exit_status"] = 3
     for second, reason in (
         (run_with(1, size=4), "not runs of the same job"),
         (run_with(0, 25), "same ranks in every run"),

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from support.browser import chromium, chromium_path, opened
 from support.commands import WATTLINE, assert_refused, codes, needs, wait_for, wattline
+from support.refusals import refusal
 from support.slurm import Slurm, needs_slurm
 
 import wattline as library
@@ -95,7 +96,7 @@ def test_a_table_as_people_keep_it(tmp_path):
 )
 def test_bad_tables(tmp_path, text, words):
     (tmp_path / "runs.csv").write_text(text)
-    assert_refused(wattline("scale", "--replay", tmp_path / "runs.csv"), words)
+    assert words in refusal("scale", "--replay", tmp_path / "runs.csv")
 
 
 def test_runs_are_logged_extended_and_replayed(tmp_path):
@@ -107,6 +108,7 @@ def test_runs_are_logged_extended_and_replayed(tmp_path):
     second = scaled("--counts", "1..4", *options, cwd=tmp_path)
     assert sorted((tmp_path / "ran").read_text().split()) == list("1122344")
     assert second["rows"][0] == first["rows"][0]
+    assert "resumed" in codes(second) - codes(first)
     assert scaled("--replay", tmp_path / "log")["rows"] == second["rows"]
 
 

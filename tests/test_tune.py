@@ -10,7 +10,8 @@ from random import Random
 from types import SimpleNamespace
 
 import pytest
-from support.commands import assert_refused, needs, start, wait_for, wattline
+from support.commands import assert_refused, codes, needs, start, wait_for, wattline
+from support.refusals import refusal
 
 from wattline import WattlineError
 from wattline.experiment.parameters import describe, parse_parameters
@@ -131,7 +132,9 @@ def test_a_killed_search_resumes_without_repeating_work():
         wait_for(lambda: len(lines("ran")) == 9, 60)
         process.send_signal(signal.SIGKILL)
     Path("go").touch()
-    visited = [one["n"] for one in json.loads(wattline(*arguments).stdout)["visited"]]
+    result = json.loads(wattline(*arguments).stdout)
+    visited = [one["n"] for one in result["visited"]]
+    assert "resumed" in codes(result)
     assert lines("ran") == visited[:9] + visited[8:]
     assert_refused(wattline("tune", "-pn=1..400", *arguments[2:]), "another experiment")
 
@@ -150,10 +153,12 @@ def test_a_killed_search_resumes_without_repeating_work():
         (["-pn=1,2", "--cpus=9999", "--", "echo", "{n}"], "cannot pin"),
         (["-pn=1,2", "--max-slowdown=5", "--", "echo", "{n}"], "percentage"),
         (["-pn=1,2", "--report=no/page.html", "--", "echo", "{n}"], "cannot write"),
+        (["-pn=1,2", "--same-output", "--", "echo", "{n}"], "needs --default"),
+        (["-pa=1..2000", "-pb=1..2000", "--constraint=a<0", "echo {a} {b}"], "narrow the ranges"),
     ],
 )
 def test_bad_input(arguments, words):
-    assert_refused(wattline("tune", *arguments), words)
+    assert words in refusal("tune", *arguments)
 
 
 @needs("make", "cc")
@@ -192,6 +197,19 @@ def test_a_prediction_can_replace_the_measurement(compiler):
     assert set(found.flags) <= set(found.best.params["flags"].split())
 
 
+@needs("cc")
+def test_a_failed_build_names_its_cause():
+    Path("bad.c").write_text("int absent(void); int main(void) { return absent(); }")
+    with pytest.raises(WattlineError, match=r"undefined .*absent"):
+        tune_flags("cc {flags} bad.c -o bad", ["./bad"], flags=["-g"], usual=False)
+
+
+def test_an_option_at_its_default_overrides_the_file():
+    Path("t.toml").write_text("command = 'echo {n} >> ran'\nwarmup = 2\nparams = {n = 1}")
+    wattline("tune", "--config", "t.toml", "--warmup", 0, "--rounds", 0)
+    assert lines("ran") == ["1"]
+
+
 @needs("make", "cc")
 def test_a_build_that_ignores_its_flags():
     with pytest.raises(WattlineError, match="make -B"):
@@ -208,9 +226,3 @@ def test_a_build_that_ignores_its_flags():
 )
 def test_which_compiler_a_build_uses(build, compiler):
     assert find_compiler(build, {}) == compiler
-
-
-def test_an_output_check_needs_a_right_answer_to_check_against():
-    assert_refused(
-        wattline("tune", "--param", "n=1,2", "--same-output", "--", "echo", "{n}"), "--default"
-    )

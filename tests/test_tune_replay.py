@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 from support.browser import chromium, chromium_path, opened
-from support.commands import assert_refused, wattline
+from support.commands import wattline
+from support.refusals import refusal
 
 from wattline import WattlineError
 from wattline.experiment.tuning import tune
@@ -126,8 +127,9 @@ def test_kernel_tuner_caches_closed_and_open(saved, ending, field, joules):
         (SWEEP, ["--", "true"], "runs nothing"),
     ],
 )
-def test_bad_input(saved, tmp_path, text, options, words):
-    assert_refused(wattline("tune", "--replay", saved(text), *options, cwd=tmp_path), words)
+def test_bad_input(saved, tmp_path, monkeypatch, text, options, words):
+    monkeypatch.chdir(tmp_path)
+    assert words in refusal("tune", "--replay", saved(text), *options)
     assert (tmp_path / "table").read_text() == text
 
 

@@ -9,14 +9,12 @@ from wattline.analysis.timeline import placings
 from wattline.core.caveat import listed
 from wattline.core.container import Chunk
 from wattline.core.errors import WattlineError
-from wattline.core.files import check_outputs
+from wattline.core.files import Path, check_outputs
 from wattline.core.job import job_state
 from wattline.core.profile import Profile
 from wattline.core.recording import NodeRecording, Recording
 from wattline.core.results import NodeProfile
 from wattline.core.units import duration
-
-Path = str | os.PathLike[str]
 
 
 class Turn(NamedTuple):

@@ -17,6 +17,7 @@ from wattline.experiment.samples import Sample, from_recordings, is_saved, read_
 from wattline.experiment.standings import Standing, failure_of
 from wattline.experiment.statistics import FINAL_RISK
 from wattline.experiment.stopping import Plan, repeat
+from wattline.experiment.trial_log import cause_in
 from wattline.experiment.trials import Runner, TrialOptions
 
 Path = os.PathLike[str]
@@ -24,7 +25,6 @@ Source = str | Sequence[str] | Candidate | Path | Profile | Sequence[Path | Prof
 
 _THIS_SITTING = -1
 _MOST_PROFILES = 4
-_MOST_ERROR_CHARACTERS = 200
 
 
 class _Live(NamedTuple):
@@ -181,7 +181,7 @@ def _refuse_failures(found: Sequence[Standing], gate: Gate, log: str | Path | No
 
 
 def _describe_failure(one: Standing) -> str:
-    """With the command and the last line of its stderr, so it is only for the user's own eyes."""
+    """With the command and part of its stderr, so it is only for the user's own eyes."""
     assert one.failure
-    last_line = one.failure.stderr.rpartition("\n")[2][-_MOST_ERROR_CHARACTERS:]
-    return ": ".join(filter(None, (one.sample.name, one.failure.error, last_line)))
+    parts = (one.sample.name, one.failure.error, cause_in(one.failure.stderr))
+    return ": ".join(filter(None, parts))

@@ -8,13 +8,13 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from wattline.core.errors import WattlineError
-from wattline.core.files import cannot_write, writable_target, write_text
+from wattline.core.files import Path, cannot_write, writable_target, write_text
 from wattline.core.platform import require_recording
 from wattline.core.profile import Profile
-from wattline.experiment.assembly import Path, Turn, assembled, turn_of
+from wattline.experiment.assembly import Turn, assembled, turn_of
 from wattline.experiment.candidate import Candidate, Command, Line
 from wattline.experiment.templates import check_placeholders, fill, placeholders
-from wattline.experiment.trial_log import StepError
+from wattline.experiment.trial_log import StepError, cause_in
 from wattline.experiment.trials import Progress, TrialOptions
 
 _PLACEHOLDERS = ("hosts", "hostfile", "position")
@@ -136,5 +136,5 @@ def _folder_for_runs(output: Path | None, keep: Path | None) -> str:
 def _failure(title: str, error: StepError | WattlineError, folder: str | None) -> str:
     reason = str(error)
     if isinstance(error, StepError):
-        reason = ": ".join([error.error, *error.stderr.strip().splitlines()[-1:]])
+        reason = ": ".join(filter(None, (error.error, cause_in(error.stderr))))
     return f"with {title}, {reason}" + (f". The earlier runs are in {folder}" if folder else "")

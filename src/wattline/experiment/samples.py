@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wattline.analysis.attribution import profile_of
+from wattline.core.container import MAGIC
 from wattline.core.errors import WattlineError
+from wattline.core.files import cannot_read
 from wattline.core.limits import MISFITS, read_at_most
 from wattline.core.profile import Profile
 from wattline.experiment.changes import FunctionCosts
@@ -76,12 +78,12 @@ def _opening(path: str) -> bytes:
         with open(path, "rb") as file:
             return file.read(_OPENING_BYTES)
     except OSError as error:
-        raise WattlineError(f"cannot read {path}: {error.strerror or error}") from None
+        raise cannot_read(path, error) from None
 
 
 def _kind(path: str) -> str | None:
     opening = _opening(path) if os.access(path, os.R_OK) else b""
-    if opening.startswith(b"WATTLINE") and b"\0" in opening:  # a script may start with WATTLINE_
+    if opening.startswith(MAGIC) and b"\0" in opening:  # a script may start with WATTLINE_
         return "recording"
     if is_log(opening):
         return "log"

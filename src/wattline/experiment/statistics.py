@@ -6,11 +6,13 @@ come from the jackknife on a log scale, which stays cautious when one run stands
 
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from wattline.core.arrays import Floats
+from wattline.models.regression import least_squares
 from wattline.models.student import t_critical
 
 Verdict = Literal["baseline", "less", "more", "indistinguishable"]
@@ -24,7 +26,6 @@ _FIRST_LOOK, _LOOK_GROWTH = 6, 1.6
 _LEAST_ERROR = 1e-9  # rounding must not pass for a difference
 _MOST_CORRELATION = 0.8
 _TREND_RISK = 0.01
-_AS_IF_NORMAL = 10_000  # degrees of freedom
 
 
 class Estimate(NamedTuple):
@@ -96,9 +97,8 @@ def mean_estimate(values: Values, risk: float = FINAL_RISK) -> Estimate:
 
 def count_margin(amounts: Values, steps: Values, comparisons: int = 1) -> float:
     """By how much chance may set two amounts apart, if each was counted in random `steps`."""
-    return t_critical((1 - CONFIDENCE) / comparisons, _AS_IF_NORMAL) * math.sqrt(
-        np.dot(amounts, steps)
-    )
+    deviations = NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / comparisons / 2)
+    return deviations * math.sqrt(np.dot(amounts, steps))
 
 
 def envelope(first: Estimate, *others: Estimate) -> Estimate:
@@ -117,11 +117,8 @@ def trend(values: Values) -> float:
     if len(runs) < 5 or not runs.any():
         return 0.0
     place = np.linspace(-0.5, 0.5, len(runs))
-    slope = place @ runs / (place @ place)
-    residuals = runs - runs.mean() - slope * place
-    error = math.sqrt(residuals @ residuals / (len(runs) - 2) / (place @ place))
-    is_clear = abs(slope) > t_critical(_TREND_RISK, len(runs) - 2) * error
-    return float(slope / runs.mean()) if is_clear else 0.0
+    fit = least_squares(np.column_stack((np.ones(len(runs)), place)), runs)
+    return float(fit.coefficients[1] / runs.mean()) if fit.p_values[1] < _TREND_RISK else 0.0
 
 
 def _is_positive(values: Floats) -> bool:

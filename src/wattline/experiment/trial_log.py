@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ FORMAT, FORMAT_VERSION = "wattline-trials", 1
 _LARGEST = 1e50  # so that products and ratios of figures stay finite
 LARGEST_MIB = 256  # half a million trials
 _OPENING = f'{{"format": "{FORMAT}"'.encode()
+_NAMES_AN_ERROR = re.compile(r"\b[Ee]rror:|undefined (reference|symbol)")
+_LONGEST_CAUSE = 200
 _NUMBERS = (
     "energy_j",
     "duration_s",
@@ -87,6 +90,13 @@ class StepError(Exception):
 
     def __init__(self, status: str, error: str, stderr: str = "") -> None:
         self.status, self.error, self.stderr = status, error, stderr
+
+
+def cause_in(stderr: str) -> str:
+    """Its last line, after the first that names an error: a build ends on a mere summary."""
+    *earlier, last = stderr.strip().splitlines() or [""]
+    named = [line for line in earlier if _NAMES_AN_ERROR.search(line)]
+    return "; ".join(line.strip()[-_LONGEST_CAUSE:] for line in (*named[:1], last))
 
 
 class Logged(NamedTuple):

@@ -69,16 +69,17 @@ class Orders:
 
     def __init__(self, seed: int | None) -> None:
         self._random = random.Random(seed)
-        self._left: list[list[int]] = []
+        self._shuffled: list[int] = []
+        self._shifts: list[int] = []
 
     def next(self, count: int, *, first_leads: bool = False) -> list[int]:
-        if not self._left or len(self._left[0]) != count:
-            shuffled = self._random.sample(range(count), count)
-            shifts = self._random.sample(range(count), count)
-            self._left = [shuffled[shift:] + shuffled[:shift] for shift in shifts] or [[]]
+        if not self._shifts or len(self._shuffled) != count:
+            self._shuffled = self._random.sample(range(count), count)
+            self._shifts = self._random.sample(range(count), count)
             if first_leads:
-                self._left.sort(reverse=True)
-        return self._left.pop()
+                self._shifts.sort(key=self._shuffled.__getitem__, reverse=True)
+        shift = self._shifts.pop() if count else 0
+        return self._shuffled[shift:] + self._shuffled[:shift]
 
 
 class Runner:

@@ -79,7 +79,7 @@ def classify(
         {key: row[key] for key in ("name", "node", "pid", "tid", "file") if key in row}
         | chart.place(Signature.of(row))
         for row in (profile.rows(by) if by else ())
-        if row["cpu_s"] >= _LEAST_CPU_S and shared <= _traits(Signature.of(row)).keys()
+        if (row["cpu_s"] or 0) >= _LEAST_CPU_S and shared <= _traits(Signature.of(row)).keys()
     ]
     caveats = _caveats(program, placed, traits, known, obstacle)
     return {

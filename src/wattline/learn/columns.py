@@ -1,7 +1,7 @@
 """What a table's column is, going by its name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from wattline.logs.table import column_key
 from wattline.logs.units import header_unit
@@ -77,13 +77,18 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", spaced.casefold())
 
 
-def role(name: str, header: Sequence[str] = ()) -> str | None:
-    """Why the column is not a counter; None if it may be one."""
+def roles(header: Sequence[str]) -> dict[str, str | None]:
+    """Why each column is not a counter; None if it may be one."""
+    spelt = {tuple(words(name)) for name in header}
+    return {name: _role(name, spelt) for name in header}
+
+
+def _role(name: str, spelt: Collection[tuple[str, ...]] = ()) -> str | None:
     if (event := event_of(name)) in _EVENTS or standard_name(event):
         return None
     *stem, last = words(name) or [""]
-    if len(last) == 1 and last.isalpha() and [*stem, "b"] in map(words, header):
-        return role(" ".join(stem)) if stem else None  # beside `event_b`, `event_a` has no unit
+    if len(last) == 1 and last.isalpha() and (*stem, "b") in spelt:
+        return _role(" ".join(stem)) if stem else None  # beside `event_b`, `event_a` has no unit
     unit = header_unit(name)
     if unit and unit.quantity in _BY_UNIT:
         return _BY_UNIT[unit.quantity]

@@ -8,7 +8,7 @@ from wattline.analysis.attribution import profile_of
 from wattline.core.caveat import listed
 from wattline.core.container import MAGIC
 from wattline.core.errors import WattlineError
-from wattline.core.files import check_outputs
+from wattline.core.files import Path, cannot_read, check_outputs
 from wattline.core.profile import Profile
 from wattline.learn.method import DEFAULT_MOST_COUNTERS, Method
 from wattline.learn.observations import DEFAULT_FOLDS, Observations
@@ -17,8 +17,6 @@ from wattline.learn.result import Fit
 from wattline.learn.tables import Naming, from_table
 from wattline.learn.validation import validated
 from wattline.models.power_model import recorded_name
-
-Path = str | os.PathLike[str]
 
 # ePRO-MP's L2 is its last level, and its stalls are those on data dependencies.
 _EPRO_MP = ("instructions", "l1_accesses", "llc_accesses", "stalls", "coherence")
@@ -94,7 +92,7 @@ def _is_table(path: Path) -> bool:
         with open(path, "rb") as file:
             return file.read(len(MAGIC)) != MAGIC
     except OSError as error:
-        raise WattlineError(f"cannot read {os.fspath(path)}: {error.strerror}") from None
+        raise cannot_read(path, error) from None
 
 
 def _workloads(profiles: list[Profile]) -> list[tuple[str, Profile]]:

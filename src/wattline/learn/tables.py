@@ -49,7 +49,7 @@ class _Reader:
         self._table, self._naming = table, naming
         self._values = cache(self._read)
         self._caveats: list[Caveat] = []
-        self._roles = {name: columns.role(name, table.header) for name in table.header}
+        self._roles = columns.roles(table.header)
         self._unknown = np.full(len(table.rows), np.nan)
         self._power = table.column(naming.power)
         self._per = naming.per and table.column(naming.per)

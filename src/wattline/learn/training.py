@@ -11,11 +11,10 @@ from wattline.analysis.attribution import attribute
 from wattline.analysis.nesting import covers_cpu
 from wattline.core.caveat import Caveat, listed
 from wattline.core.errors import WattlineError
-from wattline.core.files import check_outputs
+from wattline.core.files import Path, check_outputs
 from wattline.core.profile import Profile
 from wattline.core.recording import Recording
 from wattline.learn import signatures
-from wattline.learn.fitting import Path
 from wattline.learn.method import Method
 from wattline.learn.observations import DEFAULT_FOLDS
 from wattline.learn.recordings import from_recordings

@@ -1,12 +1,11 @@
 """A fitted power model, as text."""
 
-import textwrap
 from collections import defaultdict
 
 from wattline.core.caveat import listed
 from wattline.learn.result import Fit
 from wattline.models.power_model import Term
-from wattline.views.text import notes, printable, table
+from wattline.views.text import labelled, notes, printable, table
 
 _WORST_GROUPS, _MOST_FORMULAS_IN_FULL = 5, 3
 _STATIC = {"constant": "constant", "voltage": "V", "voltage_squared": "V²", "clock": "f"}
@@ -54,12 +53,7 @@ def findings(fit: Fit) -> list[tuple[str, str]]:
 
 
 def render(fit: Fit, width: int) -> str:
-    lines = [
-        textwrap.fill(
-            text, max(width, 40), initial_indent=f"{label:<11}", subsequent_indent=" " * 13
-        )
-        for label, text in findings(fit)
-    ]
+    lines = labelled(findings(fit))
     formulas, per = fit.model.formulas, fit.model.per
     is_brief = len(formulas) > _MOST_FORMULAS_IN_FULL
     if per:

@@ -22,41 +22,46 @@ def source_of(workload: Workload) -> Path:
 
 def build(workload: Workload, cflags: str = DEFAULT_CFLAGS) -> str:
     """The program's path. Other sources, flags or compilers give another."""
-    sources = [SOURCES / "harness.c", source_of(workload)]
     command = [*_compiler(), "-g", "-pthread", *_words(cflags, "the flags"), f"-I{_CLIENTS}"]
-    command += [*map(str, sources), "-lm"]
     # A home folder may be shared by unlike machines.
     host = os.uname()
     facts = (command, os.stat(command[0]).st_mtime_ns, host.machine, "native" in cflags and host)
     digest = hashlib.sha256(repr(facts).encode())
-    for path in (*sources, *sorted(SOURCES.glob("*.h")), _CLIENTS / "wattline.h"):
+    for path in (*sorted(SOURCES.glob("*.[ch]")), _CLIENTS / "wattline.h"):
         digest.update(path.read_bytes())
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    program = Path(
-        cache, "wattline", "workloads", digest.hexdigest()[:16], workload.name
-    ).absolute()
-    if not program.exists():
-        try:
-            program.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=program.parent) as folder:
-                _compile(workload, [*command, "-o", f"{folder}/program"])
-                os.replace(f"{folder}/program", program)
-        except OSError as error:
-            raise WattlineError(
-                f"cannot build {workload.name} in {cache}: {error.strerror}; "
-                "XDG_CACHE_HOME names another folder"
-            ) from None
+    folder = Path(cache, "wattline", "workloads", digest.hexdigest()[:16]).absolute()
+    harness, program = folder / "harness.o", folder / workload.name
+    try:
+        _make(workload, harness, [*command, "-c", SOURCES / "harness.c"])
+        _make(workload, program, [*command, source_of(workload), harness, "-lm"])
+    except OSError as error:
+        raise WattlineError(
+            f"cannot build {workload.name} in {cache}: {error.strerror}; "
+            "XDG_CACHE_HOME names another folder"
+        ) from None
     return str(program)
 
 
-def _compile(workload: Workload, command: list[str]) -> None:
-    done = subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-    )
-    if done.returncode:
-        lines = done.stderr.splitlines() or [f"exit status {done.returncode}"]
-        cause = next((line for line in lines if "error" in line), lines[0])
-        raise WattlineError(f"cannot compile {workload.name}: {cause}")
+def _make(workload: Workload, target: Path, command: list[str | Path]) -> None:
+    """Another wattline may be making it too, so it appears only when it is whole."""
+    if target.exists():
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        made = Path(folder, target.name)
+        done = subprocess.run(
+            [*command, "-o", made],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        if done.returncode:
+            lines = done.stderr.splitlines() or [f"exit status {done.returncode}"]
+            cause = next((line for line in lines if "error" in line), lines[0])
+            raise WattlineError(f"cannot compile {workload.name}: {cause}")
+        made.replace(target)
 
 
 def _compiler() -> list[str]:

@@ -37,7 +37,9 @@ def predict_counts(
     logs = np.log([seconds, joules])
     curves = _curves(counts, logs, at)
     middle = np.median(curves, axis=0)
-    doublings = np.abs(np.log2(at[:, None] / counts)).min(axis=1)
+    above = np.searchsorted(counts, at)
+    beside = counts.take([above - 1, above], mode="clip")
+    doublings = np.abs(np.log2(at / beside)).min(axis=0)
     is_beyond = (at < counts[0]) | (at > counts[-1])
     unforeseen = np.where(is_beyond, _DOUBT_PER_DOUBLING, _DOUBT_IN_A_GAP) * doublings
     misses = 2 * _usual_miss(counts, logs)[:, None] * np.maximum(doublings, 1)

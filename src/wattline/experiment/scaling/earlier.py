@@ -8,6 +8,7 @@ from typing import NamedTuple
 from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
 from wattline.core.profile import Profile
+from wattline.experiment.figures import basis_of, with_one_idle
 from wattline.experiment.parameters import number
 from wattline.experiment.samples import from_recordings, is_recording, read_saved
 from wattline.experiment.trial_log import Trial, is_log
@@ -36,6 +37,8 @@ def whole_count(text: str, where: str) -> int:
 
 def read_earlier(sources: Sequence[Source], energy_column: str, ignore: Sequence[str]) -> Earlier:
     paths = [os.fspath(one) for one in sources if not isinstance(one, Profile)]
+    if not sources:
+        raise WattlineError("give a table, a log or recordings to replay")
     if len(sources) > 1 or not paths or os.path.isdir(paths[0]) or is_recording(paths[0]):
         return _from_recordings(sources)
     text = read_text(paths[0])
@@ -102,23 +105,23 @@ def _from_log(path: str) -> Earlier:
 
 def _from_recordings(sources: Sequence[Source]) -> Earlier:
     """The count is the nodes' if the recordings differ in that, and otherwise the ranks'."""
-    runs = []
+    profiles = []
     for source in sources:
-        is_profile = isinstance(source, Profile)
-        sample = from_recordings([source], "a run") if is_profile else read_saved(str(source), 0)[0]
-        if not sample.profiles:
+        found = [source] if isinstance(source, Profile) else read_saved(str(source), 0)[0].profiles
+        if not found:
             raise WattlineError(f"{source} is no recording; a table or a log is given alone")
-        runs += [from_recordings([one], one.recording.name) for one in sample.profiles]
-    bases = [run.basis for run in runs if run.basis]
-    counts = [len(run.profiles[0].nodes) for run in runs]
+        profiles += found
+    runs = from_recordings(with_one_idle(profiles), "a run")
+    counts = [len(one.nodes) for one in runs.profiles]
     if len(set(counts)) == 1:
-        ranks = (run.profiles[0].rows("rank") for run in runs)
+        ranks = (one.rows("rank") for one in runs.profiles)
         counts = [max(sum(row["rank"] is not None for row in rows), 1) for rows in ranks]
+    bases = [basis_of(one, None) for one in runs.good_profiles]
     if len(set(counts)) == 1 or not bases:
         raise WattlineError("scaling needs whole recordings of two numbers of nodes or ranks")
     trials: defaultdict[int, list[Trial]] = defaultdict(list)
-    for count, run in zip(counts, runs, strict=True):
-        trials[count] += run.trials
+    for count, trial in zip(counts, runs.trials, strict=True):
+        trials[count].append(trial)
     if unlike := [basis for basis in bases if not basis.is_like(bases[0])]:
         raise WattlineError(
             f"cannot set runs that are {bases[0].describe()} beside those {unlike[0].describe()}"

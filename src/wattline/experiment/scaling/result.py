@@ -11,7 +11,7 @@ from wattline.core.errors import WattlineError
 from wattline.experiment.objectives import OBJECTIVES, cost
 from wattline.experiment.scaling.curve import FEWEST_COUNTS, predict_counts
 from wattline.experiment.statistics import Estimate, mean_estimate, unpaired_ratio
-from wattline.experiment.trial_log import Trial
+from wattline.experiment.trial_log import Trial, cause_in
 
 TYPES = {
     1: "energy stays level or falls, while speed grows",
@@ -176,6 +176,5 @@ def _too_few(trials: Mapping[int, Sequence[Trial]], failed: Sequence[Size]) -> s
     message = "scaling needs figures for two counts or more"
     if not failed:
         return message
-    last_words = trials[failed[0].n][0].stderr.rpartition("\n")[2][-200:]
-    reasons = filter(None, (failed[0].error, last_words))
+    reasons = filter(None, (failed[0].error, cause_in(trials[failed[0].n][0].stderr)))
     return f"{message}; at {failed[0].n}, {': '.join(reasons)}"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from wattline.core.errors import WattlineError
+from wattline.core.files import Path
 from wattline.experiment.candidate import Line
 from wattline.experiment.parameters import Params, Value, Values, as_text, parse_parameters
 from wattline.experiment.templates import placeholders
@@ -18,8 +19,6 @@ from wattline.experiment.tuning.replay import Replay
 from wattline.experiment.tuning.result import Tuning
 from wattline.experiment.tuning.space import Point, Space
 from wattline.experiment.tuning.study import Effort, Study
-
-Path = str | os.PathLike[str]
 
 
 def tune(

@@ -76,11 +76,10 @@ def usual_groups(compiler: str, cwd: str | None) -> list[list[str]]:
         except (OSError, subprocess.TimeoutExpired) as error:
             raise WattlineError(f"cannot run the compiler {compiler}: {error}") from None
 
-    def accepts(*choices: str) -> bool:
+    def accepts(choice: str) -> bool:
         with tempfile.TemporaryDirectory() as folder:
             output = ("-c", "-o", os.path.join(folder, "probe.o"))
-            flags = " ".join(choices).split()
-            return not compile_nothing("-Werror", "-O2", *flags, *output).returncode
+            return not compile_nothing("-Werror", "-O2", *choice.split(), *output).returncode
 
     macros = compile_nothing("-dM", "-E").stdout
     if "__GNUC__" not in macros and "__clang__" not in macros:

@@ -37,9 +37,14 @@ class Space:
         else:
             self.known = rows[self._meets(rows)]
             self.size = len(self.known)
+        if self.size == 0:
+            raise WattlineError(f"the space is empty: no setting meets {' and '.join(constraints)}")
         if not len(self.known):
-            what = "no setting" if rows is not None else f"none of {_PROBES * _PROBE_SIZE} drawn"
-            raise WattlineError(f"the space is empty: {what} meets {' and '.join(constraints)}")
+            raise WattlineError(
+                f"none of {_PROBES * _PROBE_SIZE:,} settings drawn meets "
+                f"{' and '.join(constraints)}: narrow the ranges. Up to {_MOST_LISTED:,} "
+                "combinations are all checked"
+            )
 
     def params(self, point: Point) -> Params:
         return {one.name: one.values[at] for one, at in zip(self.parameters, point, strict=True)}

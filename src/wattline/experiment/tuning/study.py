@@ -18,7 +18,7 @@ from wattline.experiment.statistics import (
     paired_ratio,
     unpaired_ratio,
 )
-from wattline.experiment.trial_log import Trial
+from wattline.experiment.trial_log import Trial, cause_in
 from wattline.experiment.tuning.bench import Bench
 from wattline.experiment.tuning.goal import Goal
 from wattline.experiment.tuning.result import Setting, Tuning
@@ -129,7 +129,7 @@ class Study:
     def _setting(self, trials: list[Trial]) -> Setting:
         setting = Setting.of(trials)
         for trial in trials:
-            self._last_words = trial.stderr.rpartition("\n")[2][-200:] or self._last_words
+            self._last_words = cause_in(trial.stderr) or self._last_words
         if setting.status == "ok" and self._goal.cost(setting) == math.inf:
             error = "its run was too short for the sensor to see"
             return Setting(setting.params, runs=setting.runs, status="unmeasured", error=error)
