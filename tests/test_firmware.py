@@ -204,6 +204,8 @@ def test_source_text_comes_only_from_the_images_own_project(tmp_path, monkeypatc
     assert shown(".", ".") == {"loose.c"}
     assert shown("app/build", "app/build") == shown("app/build", ".") == {"app/build/made.c"}
     assert shown("app/build", "app") == {"app/build/made.c", "app/src/own.c"}
+    (home / "app/out").symlink_to(home / "downloads")
+    assert shown("app/out", "app") == {"app/build/made.c", "app/src/own.c"}
     for repository in ("app", "."):
         (home / repository / ".git").mkdir()
         assert shown("app/build", "other") == {"app/build/made.c", "app/src/own.c"}

@@ -99,11 +99,10 @@ class Machine:
         """None if it must be translated again, since it has gained a hook."""
         if key not in self.blocks:
             address, size = key & 0xFFFFFFFF, key >> 32
-            block = self.flow.block(self._decode(address, size), watch=True)
+            block = self.blocks[key] = self.flow.block(self._decode(address, size), watch=True)
             if sum(self._watch(one, block) for one in block.instructions):
                 self.cpu.forget_code(address, address + size)
                 return None
-            self.blocks[key] = block
         return self.blocks[key]
 
     def _watch(self, one: Instruction, block: Block) -> bool:

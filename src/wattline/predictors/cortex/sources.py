@@ -25,13 +25,15 @@ def source_lines(frames: Iterable[Frame], elf: str) -> dict[str, dict[int, str]]
         if frame.file and frame.line:
             around = range(frame.line - _CONTEXT_LINES, frame.line + _CONTEXT_LINES + 1)
             wanted[frame.file].update(around)
-    folder = Path(os.path.realpath(elf)).parent
-    project = _project(folder)
+    # The ELF's own links are not resolved, since a build folder may be a link out of its project.
+    given = Path(os.path.abspath(elf))
+    folders = [Path(os.path.realpath(one)) for one in given.parents]
+    project = _project(folders)
     found = {}
     for name, numbers in wanted.items():
         with suppress(OSError, WattlineError):
             path = Path(os.path.realpath(name))
-            is_own = path.is_relative_to(project) if project else path.parent == folder
+            is_own = path.is_relative_to(project) if project else path.parent == folders[0]
             if is_own and path.suffix.lower() in _SUFFIXES and path.is_file():
                 text = read_at_most(path, _LARGEST_MIB).decode("utf-8-sig", "replace")
                 lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
@@ -39,17 +41,11 @@ def source_lines(frames: Iterable[Frame], elf: str) -> dict[str, dict[int, str]]
     return found
 
 
-def _project(folder: Path) -> Path | None:
-    """The outermost of the folder, its repository, and the current folder if that holds it."""
+def _project(folders: list[Path]) -> Path | None:
+    """The outermost of the ELF's folder, its repository, and the current folder if it is above."""
     # These, and the folders above them, hold many projects.
-    shared = [
-        Path(os.path.realpath(one)) for one in (os.path.expanduser("~"), tempfile.gettempdir())
-    ]
-    above = [
-        one
-        for one in (folder, *folder.parents)
-        if not any(other.is_relative_to(one) for other in shared)
-    ]
-    repository = next((one for one in above if os.path.exists(one / ".git")), None)
-    here = next((one for one in above if os.path.samefile(one, os.curdir)), None)
-    return next((one for one in reversed(above) if one in (folder, repository, here)), None)
+    shared = [*map(Path, map(os.path.realpath, (os.path.expanduser("~"), tempfile.gettempdir())))]
+    narrow = [one for one in folders if not any(other.is_relative_to(one) for other in shared)]
+    repository = next((one for one in narrow if os.path.exists(one / ".git")), None)
+    here = next((one for one in narrow if os.path.samefile(one, os.curdir)), None)
+    return next((one for one in reversed(narrow) if one in (folders[0], repository, here)), None)
