@@ -26,7 +26,7 @@ _AHEAD = 2
 _PADDING = ' \t"'
 _AS_POINTS = bytes.maketrans(b".,", b"?.")  # beside decimal commas, a point groups thousands
 _WORTH_POLARS = 3  # blocks: numpy has read fewer before polars is imported
-_SECONDS = re.compile(r"(.*?\d:\d\d:)\d\d(?:\.\d+)?([-+ A-Z].*|)")
+_SECONDS = re.compile(r"(.*?\d:\d\d:)\d\d(?:[.,]\d+)?([-+ A-Z].*|)")
 
 
 class Parsed(NamedTuple):
@@ -50,6 +50,7 @@ class BulkReader:
             for cell in sheet.cells(index, 1)
             if split_unit(cell)[1] == layout.numbers[index]
         }
+        self.parse = self._with_numpy  # until the table proves large
         self._can_read = (
             layout.widths[0] <= self._width <= layout.widths[1] + 1
             and not (sheet.joins or sheet.is_named)
@@ -66,10 +67,11 @@ class BulkReader:
             np.empty(7 * BLOCK_BYTES, np.uint8)
         blocks = chain(first, blocks)
         if is_large and len(set(self._layout.marks.values())) == 1 and _can_use_polars():
-            return _ahead(self._with_polars, blocks)
-        return ((block, self.with_numpy(block)) for block in blocks)
+            self.parse = self._with_polars
+            return _ahead(self.parse, blocks)
+        return ((block, self.parse(block)) for block in blocks)
 
-    def with_numpy(self, block: bytes) -> Parsed | None:
+    def _with_numpy(self, block: bytes) -> Parsed | None:
         layout = self._layout
         if not self._can_read or not self._has_every_cell(block, count := block.count(b"\n")):
             return None
@@ -189,6 +191,8 @@ def _by_minute(
         start, end = shape.groups()
         heads = clocks.str.slice(0, len(start))
         seconds = clocks.str.slice(len(start)).str.strip_suffix(end)
+        if "," in clocks[0]:
+            seconds = seconds.str.replace(",", ".", literal=True)
         within = seconds.cast(polars.Float64, strict=False).to_numpy()
         runs = (dates[0] + "\n" + heads if dates else heads).rle().struct.unnest()
         minutes = runs["value"].to_list()

@@ -158,7 +158,7 @@ def _names_devices(sheet: Sheet, index: int) -> bool:
     """One name is enough: where series follow each other, a second may come much later."""
     labels = sheet.cells(index)
     if not sheet.mostly(index, is_number):
-        return bool(labels)
+        return 2 * len(labels) > len(sheet.sample)
     if index in sheet.find("gpu|sensor"):  # under these, a number may be a load or a reading
         return _come_round(labels)
     return len(set(labels)) > 1 and all(label.isdecimal() for label in labels[:9])

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
@@ -33,11 +34,12 @@ def merge_log(
     if log.format == "codecarbon":
         raise WattlineError(f"{os.fspath(path)} has only a total for each run: import it alone")
     idle_w = idle_watts(idle, log, options)
-    alignment, whole = align(log, node, options, points), log
-    if window := _worth_reading_again(log, alignment, node.duration_s):
-        log = with_whole(read_log(path, searching, window), options)
-        if alignment.match:
-            alignment = sharpened(alignment, log, node)
+    with threadpool_limits(1):  # BLAS threads would only spin between our small products
+        alignment, whole = align(log, node, options, points), log
+        if window := _worth_reading_again(log, alignment, node.duration_s):
+            log = with_whole(read_log(path, searching, window), options)
+            if alignment.match:
+                alignment = sharpened(alignment, log, node)
     resting_w = _resting_w(log, alignment, node.duration_s)
     during = (_during(trace, alignment, node.duration_s, options) for trace in log.traces)
     log = log._replace(traces=[trace for trace in during if trace.steps.size])

@@ -65,7 +65,7 @@ class RowReader:
                 # One odd line slows only the piece that it is in.
                 yield Rows.joined(
                     [
-                        self._from_bulk(bulk.with_numpy(piece))
+                        self._from_bulk(bulk.parse(piece))
                         or self._line_by_line(lines_of(piece), is_last=piece is pieces[-1])
                         for piece in pieces
                     ]
