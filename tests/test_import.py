@@ -145,6 +145,14 @@ def test_a_log_that_is_mostly_broken_is_refused(read):
         read(steady(range(10)) + "".join(f"{time},ERR\n" for time in range(10, 20)))
 
 
+def test_cells_that_are_out_of_place_are_not_read(read):
+    with pytest.raises(WattlineError, match="3 cells for 2"):
+        read(steady(range(10), watts="10,5"))
+    rows = [f"{second},10,ok\n" for second in range(10)]
+    rows[4:6] = "4,1\n", "5,7,10,ok\n"
+    assert read("time_s,power_w,state\n" + "".join(rows)).total_j == 90
+
+
 def test_a_totals_row_is_not_a_reading(read):
     profile = read("step,power_w\na,10\nb,20\nTotal,30\n", interval=1)
     assert profile.total_j == 30

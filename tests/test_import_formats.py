@@ -11,8 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.synthetic import Script
 
 from wattline import WattlineError
+from wattline.core.schema import USAGE
 from wattline.logs.importing import import_log
 
 TURBOSTAT = (
@@ -239,10 +241,27 @@ def test_power_profiler_kit_files(tmp_path, write):
         import_log(path, voltage=3)
 
 
-def test_real_logs():
-    folder = Path(os.environ.get("WATTLINE_DATA", "/nonexistent"), "meters")
-    if not folder.is_dir():
+@pytest.fixture
+def folder():
+    meters = Path(os.environ.get("WATTLINE_DATA", "/nonexistent"), "meters")
+    if not meters.is_dir():
         pytest.skip("needs real logs in $WATTLINE_DATA/meters")
+    return meters
+
+
+@pytest.mark.parametrize(("first", "last"), [(0, 887), (88, 444), (266, 444)])
+def test_part_of_a_real_log_is_found_from_its_own_load(folder, first, last):
+    log = folder / "powerjoular/machine.csv"
+    load = np.loadtxt(log, delimiter=",", skiprows=1, usecols=1)[first + 1 : last + 1]
+    script, times = Script(last - first), np.arange(last - first + 1.0)
+    busy_s = script.cpus * np.append(0, np.cumsum(load))
+    idle_s = script.cpus * times - busy_s
+    script.add(USAGE, time=times, busy_s=busy_s, idle_s=idle_s, program_cpu_s=busy_s)
+    (imported,) = import_log(log, into=script.profile(), align="correlation").imports
+    assert imported["alignment"]["offset_s"] == pytest.approx(first, abs=1)
+
+
+def test_real_logs(folder):
     with open(folder / "expected.csv", encoding="utf-8") as file:
         cases = list(csv.DictReader(file))
     assert cases

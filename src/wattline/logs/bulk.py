@@ -80,17 +80,18 @@ class BulkReader:
         if all(marks.get(index) == "," for index in used) and layout.sheet.separator != ",":
             block, marks = block.translate(_AS_POINTS), dict.fromkeys(marks, ".")
         plain = {index for index, mark in marks.items() if mark == "."} - self._suffixes.keys()
+        types = [(str(index), np.float64 if index in plain else object) for index in used]
         lines = lines_of(block)
         if not lines[0].strip():  # numpy warns of a block with no rows
             return None
         try:
             table = np.loadtxt(
                 lines,
-                [(str(index), np.float64 if index in plain else object) for index in used],
+                [*types, ("last", "U1")],  # so that a short row cannot make up for a long one
                 delimiter=layout.sheet.separator,
                 comments=None,
                 quotechar='"',
-                usecols=used,
+                usecols=[*used, self._width - 1],
                 ndmin=1,
             )
         except ValueError:
@@ -116,6 +117,10 @@ class BulkReader:
         separators = np.count_nonzero(np.frombuffer(block, np.uint8) == ord(sheet.separator))
         for _ in range(FOOTER_LINES):
             end = block.rfind(b"\n", 0, max(end, 0))
+        if self._width > self._layout.widths[1]:  # a cell with no name must be empty
+            empty = (block.count(f"{sheet.separator}{one}".encode()) for one in ("\n", "\r\n"))
+            if sum(empty) < rows:
+                return False
         has_footer = any(map(self._layout.sums_up, sheet.split(lines_of(block[end + 1 :]))))
         return rows > 0 and separators == rows * (self._width - 1) and not has_footer
 
