@@ -12,8 +12,11 @@ import tempfile
 
 import numpy as np
 from harness import WATTLINE
-from support.synthetic import PACKAGE, PID, Script
+from support.synthetic import PACKAGE, PID, Script, nanoseconds
 
+from wattline.core import schema
+from wattline.core.container import Chunk, ChunkWriter
+from wattline.core.recording import row_type
 from wattline.record import easing
 from wattline.record.native.sampler import PERIOD_NS
 
@@ -35,7 +38,24 @@ def write(path, seconds, stacks):
         cpu_s = cpu_s[cpu_s < 0.09 * len(starts)]
         times = starts[(cpu_s / 0.09).astype(int)] + cpu_s % 0.09
         script.samples(PID, times, chance.choice(functions, len(times)), periods_s[: len(times)])
-    script.recording().save(path)
+    save_as_recorded(script, path)
+
+
+def save_as_recorded(script, path):
+    """In a chunk for every half-second, which takes longer to open than a few large ones."""
+    whole = script.chunk()
+    ends = nanoseconds(np.arange(0.5, script.duration_s, 0.5))
+    pieces = {}
+    for table in (schema.READINGS, schema.USAGE, schema.SWITCHES, schema.SAMPLES):
+        rows = np.frombuffer(whole.tables.pop(table.name, b""), row_type(table))
+        rows = rows[np.argsort(rows["time"], kind="stable")]
+        pieces[table.name] = np.split(rows, np.searchsorted(rows["time"], ends))
+    with open(path, "wb", buffering=0) as file:
+        writer = ChunkWriter(file)
+        writer.append(whole)
+        for each in zip(*pieces.values(), strict=True):
+            tables = {name: rows.tobytes() for name, rows in zip(pieces, each, strict=True)}
+            writer.append(Chunk(0, {"end_ns": whole.facts["end_ns"]}, {}, tables))
 
 
 def main(hours, stacks):

@@ -131,12 +131,12 @@ def test_show_converts_to_watt_hours_carbon_and_money(whole, tmp_path):
     assert [result[key] for key in ("energy_wh", "co2e_g", "cost")] == pytest.approx(
         [kwh * 1000, kwh * 400, kwh * 0.25]
     )
-    assert shown(tmp_path / "r")["co2e_g"] is None
+    plain = shown(tmp_path / "r")
+    assert plain["co2e_g"] is None and "f1" in by_name(plain)
     text = wattline(
         "show", tmp_path / "r", *rates, env=os.environ | {"PYTHONIOENCODING": "ascii"}
     ).stdout
     assert all(word in text for word in ("measured", "Wh", "CO2e", "f1", "program.c:1"))
-    assert "f1" in by_name(shown(tmp_path / "r"))
 
 
 def test_a_recording_that_the_program_deletes_comes_back(tmp_path):

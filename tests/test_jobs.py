@@ -265,6 +265,8 @@ def test_thinning_keeps_every_sum_and_exports_every_reading(tmp_path, monkeypatc
         assert len(small.regions.start) < len(full.regions.start) / 10
     for kind in ("domain", "rank", "region", "mpi", "function"):
         assert thin.rows(kind) == [approx(row) for row in whole.rows(kind)]
+    thin.save(tmp_path / "again")  # with the code and tables that were left in the file
+    assert library.load(tmp_path / "again").rows("line") == thin.rows("line")
     tables = BytesIO(), BytesIO()
     for profile, table in zip((thin, whole), tables, strict=True):
         library.export(profile, table, "csv", by="power")

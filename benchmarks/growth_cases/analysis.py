@@ -8,6 +8,7 @@ from harness import Case
 from support.jobs import generated_node
 from support.synthetic import PACKAGE, PID, Script, nanoseconds
 
+from wattline import merge
 from wattline.core import schema
 from wattline.core.container import ChunkWriter
 from wattline.core.domain import Domain
@@ -132,11 +133,16 @@ def domains(count):
     return shown(script, "domain")
 
 
-def write_nodes(count):
-    """A minute of four ranks on each."""
+def write_nodes(count, lines=0):
+    """A minute of four ranks on each. If profiled, each rank is sampled in so many lines."""
     os.mkdir("parts")
     for number in range(count):
         script, _ = generated_node(number, duration_s=60)
+        if lines:
+            random, times = np.random.default_rng(number), np.arange(0, 58, 0.01)
+            add_stacks(script, np.arange(lines) // 2 - 1, random.permutation(lines))
+            for pid in range(PID, PID + 4):
+                script.samples(pid, times, random.integers(lines, size=len(times)), 0.01)
         with open(f"parts/{number}.wattline", "wb", buffering=0) as file:
             ChunkWriter(file).append(script.chunk(number))
 
@@ -146,12 +152,10 @@ def merged(count):
     return ["merge", "parts", "-o", FILE], f"wattline.merge('parts', {FILE!r})"
 
 
-def nodes(count):
-    from wattline import merge
-
-    write_nodes(count)
+def nodes(count, lines=0):
+    write_nodes(count, lines)
     merge("parts", FILE)
-    return ["show", FILE], f"wattline.load({FILE!r}).to_dict('node')"
+    return ["show", FILE], f"wattline.load({FILE!r}).to_dict({'line' if lines else 'node'!r})"
 
 
 CASES = [
@@ -164,5 +168,6 @@ CASES = [
     Case("show, regions", "calls", (10, 50_000, 500_000), regions),
     Case("show, domains", "domains", (2, 13, 130), domains),
     Case("show, nodes", "nodes", (2, 100, 1_000), nodes),
+    Case("show, profiled nodes", "nodes", (2, 20, 200), partial(nodes, lines=2_000)),
     Case("merge", "nodes", (2, 100, 1_000), merged),
 ]

@@ -13,7 +13,7 @@ from wattline.analysis.idle import Idle, estimate_idle, is_slow
 from wattline.analysis.load import Load, usage_timelines
 from wattline.analysis.mpi import MpiFinder
 from wattline.analysis.notes import attribution_caveats, gap_caveats, unsampled_caveats
-from wattline.analysis.parallel import for_each
+from wattline.analysis.parallel import results
 from wattline.analysis.regions import Spans
 from wattline.analysis.samples import samples_of
 from wattline.analysis.segments import Claims, Segments, claims_of, label
@@ -22,7 +22,7 @@ from wattline.analysis.slow import shaped
 from wattline.analysis.soundness import check_facts, check_node, check_run, checked_profile
 from wattline.analysis.stacks import GPU_STACK, call_tree, source_lines
 from wattline.analysis.tasks import Tasks
-from wattline.analysis.thinning import thinned
+from wattline.analysis.thinning import sharing_code, thinned
 from wattline.analysis.timeline import placings
 from wattline.analysis.watts import Weights, fit_weights
 from wattline.core.arrays import (
@@ -65,7 +65,7 @@ def attribute(recording: Recording) -> Profile:
 
         if count == 1:
             return checked_profile(Profile([detailed(0)], recording))
-        nodes = for_each(lambda number: thinned(detailed(number), count), count)
+        nodes = list(sharing_code(results(lambda index: thinned(detailed(index), count), count)))
         return checked_profile(Profile(nodes, recording, detailed))
 
 

@@ -1,5 +1,7 @@
 """Tells CPU time inside MPI calls, spinning included, from computation."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from wattline.analysis.samples import Samples, samples_of
@@ -123,16 +125,18 @@ def _with_silences(costs: Costs, call: Ints, telling: Flags) -> Ints:
     return np.where(telling, call, filled)
 
 
+@lru_cache(maxsize=2**16)  # the nodes of a job have the same functions
+def _call_of(function: str, module: str | None) -> str | None:
+    is_mpi = function == MPI or is_mpi_code(function, module)
+    return (call_name(function) or MPI) if is_mpi else None
+
+
 def _calls_of_stacks(tree: CallTree) -> tuple[list[str], Ints]:
     """The outermost MPI frame that is an entry point names the call."""
     numbers: dict[str, int] = {}
-
-    def number(frame: Frame) -> int:
-        if frame.name != MPI and not is_mpi_code(frame.name, frame.module):
-            return COMPUTING
-        return numbers.setdefault(call_name(frame.name) or MPI, len(numbers))
-
-    call = np.array([number(frame) for frame in tree.frames], np.int64)[tree.frame]
+    names = (_call_of(frame.name, frame.module) for frame in tree.frames)
+    of_frame = [numbers.setdefault(name, len(numbers)) if name else COMPUTING for name in names]
+    call = np.array(of_frame, np.int64)[tree.frame]
     nameless = numbers.get(MPI, COMPUTING)
     for level in tree.levels[1:] if numbers else ():
         outer, own = call[tree.parent[level]], call[level]

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from wattline.core.errors import WattlineError
@@ -15,16 +15,21 @@ _work: Callable[[int], Any]  # in a worker
 
 
 def for_each(work: Callable[[int], _Result], count: int) -> list[_Result]:
+    return list(results(work, count))
+
+
+def results(work: Callable[[int], _Result], count: int) -> Iterator[_Result]:
     """`work` for each number below `count`. Forked workers inherit it, so it need not pickle."""
     workers = min(count // _FEWEST_EACH, _MOST_WORKERS)
     if workers < 2 or not _may_fork() or (cpus := len(os.sched_getaffinity(0))) < 2:
-        return [work(number) for number in range(count)]
+        yield from map(work, range(count))
+        return
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
     from multiprocessing import get_context
 
     try:
         with ProcessPoolExecutor(min(workers, cpus), get_context("fork"), _begin, (work,)) as pool:
-            return list(pool.map(_do, range(count), chunksize=_BATCH))
+            yield from pool.map(_do, range(count), chunksize=_BATCH)
     except BrokenProcessPool:
         raise WattlineError("a worker was killed, perhaps for lack of memory") from None
 

@@ -17,9 +17,9 @@ _FREELY_INLINED, _MOST_INLINED = 2**22, 50  # in all, and beyond that on average
 def call_tree(node: NodeRecording) -> tuple[CallTree, Ints]:
     """The tree, and its stack for each stack of the recording."""
     numbers = {Frame(name): index for index, name in enumerate(_PLACEHOLDERS)}
-    named = dict(node.lists["symbols"])  # a later name replaces an earlier one
+    named = dict(node.code("symbols"))  # a later name replaces an earlier one
     chains = []
-    for location, (module, _) in enumerate(node.lists["locations"]):
+    for location, (module, _) in enumerate(node.code("locations")):
         frames = [checked_frame(*fields) for fields in named.get(location, ())] or [
             Frame(f"({node.lists['modules'][module]})", module=node.lists["modules"][module])
         ]
@@ -61,7 +61,7 @@ def source_lines(node: NodeRecording) -> tuple[dict[str, dict[int, str]], dict[s
     """The kept lines of each file by number, and each file's length."""
     sources: dict[str, dict[int, str]] = {}
     lengths = {}
-    for entry in node.lists["sources"]:
+    for entry in node.code("sources"):
         lines = {int(number): str(text) for number, text in entry["lines"].items()}
         sources.setdefault(str(entry["file"]), {}).update(lines)
         lengths[str(entry["file"])] = int(entry["length"])

@@ -1,12 +1,15 @@
-"""Coarsens a node's detail over time, so that a large job fits in memory. Every sum is kept."""
+"""Makes a large job fit in memory, chiefly by coarsening its nodes' detail. Every sum is kept."""
 
 import math
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 
 from wattline.core.arrays import Floats, Ints, changes, ratio
 from wattline.core.results import Costs, DomainResult, NodeProfile, RegionCosts
 
+_Item = TypeVar("_Item")
 # For a whole job, and at least for each node.
 _STEPS, _FEWEST_STEPS = 400_000, 100
 _STRETCHES, _FEWEST_STRETCHES = 1_000_000, 100
@@ -26,6 +29,19 @@ def thinned(node: NodeProfile, nodes: int) -> NodeProfile:
     if len(node.regions.start) > most // 4:
         node = node._replace(regions=_regions(node.regions, most // 4))
     return node._replace(is_thinned=node is not whole)
+
+
+def sharing_code(nodes: Iterable[NodeProfile]) -> Iterator[NodeProfile]:
+    """Nodes run the same program, so each frame and line of source need be kept only once."""
+    known: dict[Any, Any] = {}
+
+    def once(items: Iterable[_Item]) -> Iterator[_Item]:
+        return (known.setdefault(item, item) for item in items)
+
+    for node in nodes:
+        node.tree.frames[:] = once(node.tree.frames)
+        sources = {file: dict(once(lines.items())) for file, lines in node.sources.items()}
+        yield node._replace(sources=sources)
 
 
 def _strided(count: int, steps: int) -> Ints:

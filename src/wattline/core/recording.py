@@ -35,6 +35,7 @@ from wattline.core.units import NS_PER_S
 
 _SAVED_CHUNK_ROWS = 100_000
 _MOST_HELD_BYTES = 32 * 2**20
+_CODE_LISTS = frozenset(("locations", "symbols", "sources"))
 
 
 @cache
@@ -43,62 +44,82 @@ def row_type(table: Table) -> np.dtype[np.void]:
 
 
 class NodeRecording:
-    """What one machine saw. Indices in its tables refer to its own lists."""
+    """What one machine saw. Indices in its tables refer to its own lists.
+
+    Tables may be very large, as may the code of all a job's nodes. What is in a file can therefore
+    be released, and is read again when it is next asked for.
+    """
 
     def __init__(self) -> None:
         self.facts: dict[str, Any] = {}
         self.lists: defaultdict[str, list[Any]] = defaultdict(list)
         self._tables: defaultdict[str, bytearray] = defaultdict(bytearray)
         self._places: list[Place] | None = []  # None once it has rows that are in no file
+        self._is_of_job = False
         self._released: set[str] = set()
 
     def extend(self, chunk: Chunk | StoredChunk) -> None:
+        if isinstance(chunk, StoredChunk):
+            if self._places is None:
+                chunk = chunk.place.chunk()
+            else:
+                self._places.append(chunk.place)
+                self._is_of_job |= chunk.tables is None
+        elif chunk.tables or not _CODE_LISTS.isdisjoint(chunk.lists):
+            self._restore()
+            self._places = None
         self.facts.update(chunk.facts)
         for name, items in chunk.lists.items():
             self.lists[name].extend(items)
-        tables = chunk.tables
-        if isinstance(chunk, StoredChunk):
-            if self._places is None:
-                tables = chunk.place.chunk().tables
-            else:
-                self._places.append(chunk.place)
-                if tables is None or self._released:
-                    self.release()
-                    return
-        elif tables:
-            self._restore()
-            self._places = None
-        for name, rows in (tables or {}).items():
+        for name, rows in (chunk.tables or {}).items():
             self._tables[name] += rows
+        if self._is_of_job or self._released:
+            self.release()
 
     def release(self, *tables: Table) -> None:
-        """Frees these tables, or else all, if the file still has them: they may be very large."""
-        if self._places:
-            names = {table.name for table in tables} or {*TABLES, *self._tables}
-            self._released |= names
-            for name in names & self._tables.keys():
-                del self._tables[name]
+        """These tables, or else all that can be."""
+        if not self._places:
+            return
+        names = {table.name for table in tables} or {*TABLES, *self._tables}
+        for name in names & self._tables.keys():
+            del self._tables[name]
+        if self._is_of_job and not tables:
+            names |= _CODE_LISTS
+            for name in _CODE_LISTS & self.lists.keys():
+                del self.lists[name]
+        self._released |= names
 
     def _restore(self) -> None:
-        if self._released:
-            found: defaultdict[str, bytearray] = defaultdict(bytearray)
-            for place in self._places or ():
-                for name, rows in place.chunk().tables.items():
-                    if name not in self._tables:
-                        found[name] += rows
-            self._tables, self._released = found | self._tables, set()
+        if not self._released:
+            return
+        code: defaultdict[str, list[Any]] = defaultdict(list)
+        tables: defaultdict[str, bytearray] = defaultdict(bytearray)
+        for chunk in map(Place.chunk, self._places or ()):
+            for name in _CODE_LISTS & self._released & chunk.lists.keys():
+                code[name].extend(chunk.lists[name])
+            for name in chunk.tables.keys() - self._tables.keys():
+                tables[name] += chunk.tables[name]
+        self.lists |= code
+        self._tables |= dict(sorted(tables.items()))
+        self._released = set()
 
     def chunks(self, node: int) -> Iterator[Chunk]:
+        self._restore()
         yield Chunk(node, self.facts, {}, {})
         for name, items in self.lists.items():
             for start in range(0, len(items), _SAVED_CHUNK_ROWS):
                 yield Chunk(node, {}, {name: items[start : start + _SAVED_CHUNK_ROWS]}, {})
-        self._restore()
         for name, rows in self._tables.items():  # which may be of a later release
             step = _SAVED_CHUNK_ROWS * (TABLES[name].row.size if name in TABLES else 1)
             for start in range(0, len(rows), step):
                 yield Chunk(node, {}, {}, {name: rows[start : start + step]})
         self.release()
+
+    def code(self, name: str) -> list[Any]:
+        """The list of `locations`, `symbols` or `sources`."""
+        if name in self._released:
+            self._restore()
+        return self.lists[name]
 
     def table(self, table: Table) -> Rows:
         if table.name in self._released:

@@ -1,8 +1,8 @@
 """A profile's tables: one list of plain dictionaries for each way of grouping."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import compress
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,11 @@ _Columns = dict[str, list[Any]]
 
 # Where there are gaps, rows carry these for a while: their seconds in gaps, less those outside.
 _LOST, _LOST_INCLUSIVE = "lost_s", "lost_inclusive_s"
+_WITH_CALLEES = {"self_j": "inclusive_j", "cpu_s": "inclusive_s", _LOST: _LOST_INCLUSIVE}
 _ADDITIVE = {
     *Split._fields,
-    *("energy_j", "self_j", "inclusive_j", "cpu_s", "duration_s", "calls"),
-    *("mpi_j", "mpi_s", "told_s", _LOST, _LOST_INCLUSIVE),
+    *("energy_j", "self_j", "cpu_s", "duration_s", "calls"),
+    *("mpi_j", "mpi_s", "told_s", _LOST),
 }
 _LEAST_TOLD = 0.8  # of a row's CPU time, for its time in MPI to be known
 _ROUNDING = 1e-12  # of the total
@@ -39,7 +40,7 @@ def rows(nodes: Sequence[NodeProfile], by: str) -> list[Row]:
     has_mpi = any(node.mpi for node in nodes)
     if by == "mpi" and not has_mpi:
         return []
-    found = _merged(nodes, by)
+    found = _code_rows(nodes, by) if by in ("function", "line") else _merged(nodes, by)
     if by in ("node", "rank") or (has_mpi and by in ("process", "thread", "region")):
         for row in found:
             row |= _ratios(row) | _mpi_and_computation(row)
@@ -273,51 +274,47 @@ def _mpi_calls(node: NodeProfile) -> _Keyed:
             yield row["name"], row
 
 
-def _code_rows(node: NodeProfile, told_by: str, more: Callable[[list[Frame]], Row]) -> _Keyed:
-    """`told_by` is the frames' property that tells rows apart; `more` adds to a row."""
-    tree, costs = node.tree, node.costs
-    keys, group_of_frame = numbered(map(attrgetter(told_by), tree.frames))
-    frames: list[list[Frame]] = [[] for _ in keys]
-    for frame, number in zip(tree.frames, group_of_frame.tolist(), strict=True):
-        frames[number].append(frame)
-    group, count = group_of_frame[tree.frame], len(keys)
+def _code_rows(nodes: Sequence[NodeProfile], by: str) -> list[Row]:
+    """Added up over the nodes as arrays, since each of them has most of the rows."""
+    frames, which = numbered(frame for node in nodes for frame in node.tree.frames)
+    keys, group_of = numbered(one.line_key if by == "line" else one.function_key for one in frames)
+    totals: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(len(keys)))
+    counts = totals.copy()
+    starts = np.cumsum([len(node.tree.frames) for node in nodes])[:-1]
+    for node, group_of_frame in zip(nodes, np.split(group_of[which], starts), strict=True):
+        tree, costs = node.tree, node.costs
+        group = group_of_frame[tree.frame]
+        amounts = {"self_j": costs.joules, "cpu_s": costs.cpu_s}
+        for name, each in (amounts | _lost(node, costs.start, costs.end, costs.cpu_s)).items():
+            own = sums(costs.stack, each, len(tree))
+            totals[name] += sums(group, own, len(keys))
+            totals[_WITH_CALLEES[name]] += tree.inclusive(own, group_of_frame, len(keys))
+        for name, each in node.counters.items():
+            counts[name] += sums(group[costs.stack], each, len(keys))
+    totals["inclusive_j"] = np.maximum(totals["inclusive_j"], totals["self_j"])
+    ran = np.any([totals["inclusive_j"], totals.pop("inclusive_s"), *counts.values()], axis=0)
 
-    def own_and_inclusive(amounts: Floats) -> tuple[Floats, Floats]:
-        by_stack = sums(costs.stack, amounts, len(tree))
-        return sums(group, by_stack, count), tree.inclusive(by_stack, group_of_frame, count)
-
-    self_j, inclusive_j = own_and_inclusive(costs.joules)
-    own_s, inclusive_s = own_and_inclusive(costs.cpu_s)
+    members: list[list[Frame]] = [[] for _ in keys]
+    for frame, number in zip(frames, group_of.tolist(), strict=True):
+        members[number].append(frame)
+    members = list(compress(members, ran.tolist()))
+    firsts = [frames[0] for frames in members]
     columns: _Columns = {
-        "name": [first.name for first, *_ in frames],
-        "file": [first.file for first, *_ in frames],
-        "line": [first.line for first, *_ in frames],
-        "self_j": self_j.tolist(),
-        "inclusive_j": np.maximum(inclusive_j, self_j).tolist(),
-        "cpu_s": own_s.tolist(),
-        "module": [first.module for first, *_ in frames],
+        "name": [frame.name for frame in firsts],
+        "file": [frame.file for frame in firsts],
+        "line": [one.line for one in firsts] if by == "line" else list(map(first_line_of, members)),
+        **{name: each[ran].tolist() for name, each in totals.items()},
+        "module": [frame.module for frame in firsts],
     }
-    for lost_s in _lost(node, costs.start, costs.end, costs.cpu_s).values():
-        columns[_LOST], columns[_LOST_INCLUSIVE] = (
-            one.tolist() for one in own_and_inclusive(lost_s)
-        )
-    columns |= _counters(node.counters, group[costs.stack], count) if node.counters else {}
-    ran = ((inclusive_j != 0) | (inclusive_s != 0)).tolist()
-    for key, row, has_run, own in zip(keys, _zipped(columns), ran, frames, strict=True):
-        if has_run or any(row.get("counters", {}).values()):
-            row |= more(own)
-            yield key, row
-
-
-def _functions(node: NodeProfile) -> _Keyed:
-    return _code_rows(node, "function_key", lambda frames: {"line": first_line_of(frames)})
-
-
-def _lines(node: NodeProfile) -> _Keyed:
-    def source(frames: list[Frame]) -> Row:
-        return {"source": node.sources.get(frames[0].file or "", {}).get(frames[0].line or 0)}
-
-    return _code_rows(node, "line_key", source)
+    if counts:
+        columns["counters"] = _zipped({name: each[ran].tolist() for name, each in counts.items()})
+    if by == "line":
+        sources: defaultdict[str | None, dict[Any, str]] = defaultdict(dict)
+        for node in reversed(nodes):
+            for file, lines in node.sources.items():
+                sources[file] |= lines
+        columns["source"] = [sources[frame.file].get(frame.line) for frame in firsts]
+    return _zipped(columns)
 
 
 _BUILDERS: dict[str, Callable[[NodeProfile], _Keyed]] = {
@@ -329,7 +326,5 @@ _BUILDERS: dict[str, Callable[[NodeProfile], _Keyed]] = {
     "thread": _threads,
     "region": _regions,
     "mpi": _mpi_calls,
-    "function": _functions,
-    "line": _lines,
 }
 _PER_NODE = ("domain", "node", "process", "thread")
