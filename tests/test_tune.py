@@ -204,6 +204,17 @@ def test_a_failed_build_names_its_cause():
         tune_flags("cc {flags} bad.c -o bad", ["./bad"], flags=["-g"], usual=False)
 
 
+def test_a_long_search_that_ends_in_an_error_keeps_its_trials(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("wattline.experiment.trials._WORTH_KEEPING_S", 0)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    search = ("-pn=1,2", "--rounds=0", "echo {n} >> ran")
+    assert "within the cap" in refusal("tune", "--max-power=1e-9", *search)
+    (log,) = tmp_path.glob("wattline-trials-*")
+    assert f"--log {log}" in capsys.readouterr().err
+    assert "resumed" in codes(json.loads(wattline("tune", "--json", "--log", log, *search).stdout))
+    assert sorted(lines("ran")) == ["1", "2"]
+
+
 def test_an_option_at_its_default_overrides_the_file():
     Path("t.toml").write_text("command = 'echo {n} >> ran'\nwarmup = 2\nparams = {n = 1}")
     wattline("tune", "--config", "t.toml", "--warmup", 0, "--rounds", 0)

@@ -114,5 +114,5 @@ def _check(arguments: argparse.Namespace) -> None:
     markdown_file = None if arguments.markdown == "-" else arguments.markdown
     outputs = [path for path in (arguments.output, markdown_file, arguments.report) if path]
     check_outputs(outputs, [*sources, arguments.log])
-    for path in filter(is_recording, outputs):
-        raise WattlineError(f"cannot write {path}: it holds a recording")
+    if recordings := list(filter(is_recording, outputs)):
+        raise WattlineError(f"cannot write {recordings[0]}: it holds a recording")

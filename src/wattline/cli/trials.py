@@ -93,7 +93,7 @@ def trial_options(arguments: argparse.Namespace) -> Iterator["TrialOptions"]:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, exit statuses would be lost
     on_terminal = bool(sys.stderr and sys.stderr.isatty()) and os.environ.get("TERM") != "dumb"
     bar = Bar() if on_terminal and not arguments.show_output else None
-    interrupted = False
+    notes: list[str] = []
     try:
         yield TrialOptions(
             arguments.warmup,
@@ -107,14 +107,16 @@ def trial_options(arguments: argparse.Namespace) -> Iterator["TrialOptions"]:
             bar.draw if bar else None,
             **_cluster_options(arguments),
         )
-    except KeyboardInterrupt:
-        interrupted = True
+    except BaseException as error:
+        notes += getattr(error, "__notes__", ())
+        if isinstance(error, KeyboardInterrupt) and arguments.log:
+            notes.append(f"interrupted; the same command resumes from {arguments.log}")
         raise
     finally:
         if bar:
             bar.erase()
-        if interrupted and arguments.log:
-            tell(f"interrupted; the same command resumes from {arguments.log}")
+        for note in notes:
+            tell(note)
 
 
 class Bar:

@@ -12,10 +12,11 @@ log: the n-th trial of a candidate comes from the log if it is there, and nothin
 
 import os
 import random
+import tempfile
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from wattline.core.caveat import Caveat
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from wattline.experiment.bench import Bench
 
 __all__ = ["Candidate", "Command", "Orders", "Progress", "Runner", "Trial", "TrialOptions"]
+
+_WORTH_KEEPING_S = 30.0
 
 
 class Progress(NamedTuple):
@@ -99,13 +102,14 @@ class Runner:
         self._logged: defaultdict[str, deque[Trial]] = defaultdict(deque)
         self._rounds = 0
         self._orders = Orders(options.seed)
+        checks: list[Any] = [options.check, options.same_output, options.timeout_s]
+        checks += [] if options.slurm is None else [options.slurm]
+        self._experiment = digest([experiment, checks])
         with ExitStack() as cleanup:
             self._bench = _bench_for(options)
             cleanup.callback(self._bench.close)
             if options.log is not None:
-                checks: list[Any] = [options.check, options.same_output, options.timeout_s]
-                checks += [] if options.slurm is None else [options.slurm]
-                self._log = TrialLog(options.log, digest([experiment, checks]))
+                self._log = TrialLog(options.log, self._experiment)
                 cleanup.callback(self._log.close)
                 self._take_up(self._log)
             self.close = cleanup.pop_all().close
@@ -113,8 +117,11 @@ class Runner:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.close()
+        if error and not self._log and self.spent_s > _WORTH_KEEPING_S:
+            with suppress(OSError, WattlineError):
+                error.add_note(f"the finished trials are kept: --log {self._keep()} resumes them")
 
     @property
     def caveats(self) -> list[Caveat]:
@@ -191,6 +198,17 @@ class Runner:
         self.spent_s += trial.spent_s
         self._failures += not trial.ok
         return trial
+
+    def _keep(self) -> str:
+        """Makes a log after the fact, so that Ctrl-C or a late error does not cost hours."""
+        descriptor, path = tempfile.mkstemp(".jsonl", "wattline-trials-")
+        os.close(descriptor)
+        with closing(TrialLog(path, self._experiment)) as log:
+            if self.basis:
+                log.append({"basis": self.basis.to_dict()})
+            for trial in self.trials:
+                log.append(trial.to_dict())
+        return path
 
     def _take_up(self, log: TrialLog) -> None:
         self.basis = log.earlier.basis

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -16,6 +17,7 @@ _MOST_SCORED = 6000  # settings, in a space that small
 _DRAWN, _MUTANTS, _PARENTS = 1200, 1200, 4  # in a larger one
 _MOST_FITTED = 100  # trials; it bounds the time of a step
 _SOFTNESS = 0.5
+_thread_pools = cache(ThreadpoolController)
 
 
 class Search:
@@ -25,7 +27,6 @@ class Search:
         self._space = space
         self._random = np.random.default_rng(seed)
         self._surrogate = surrogate or GaussianProcess(space.parameters)
-        self._pools = ThreadpoolController()
         self._at_random = min(_FIRST_AT_RANDOM, max(budget // 3, 2))
         # A space that fits the budget needs no model. It is shuffled, so that a machine that warms
         # up does not favour one end of a range.
@@ -47,7 +48,7 @@ class Search:
         tried = np.array([points[index] for index in fitted], np.int32)
         pool = self._candidates(tried)
         wanted = np.concatenate([tried, pool])
-        with self._pools.limit(limits=1):  # BLAS's threads would go on spinning during the trial
+        with _thread_pools().limit(limits=1):  # or BLAS's would go on spinning during the trial
             mean, spread = self._surrogate.predict(tried, _warp(values)[fitted], wanted)
         known = len(fitted)
         promise = _expected_improvement(mean[:known].min() - mean[known:], spread[known:])
