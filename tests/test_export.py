@@ -139,6 +139,15 @@ def test_unknown_active_energy_is_not_written_as_zero():
     assert as_bytes(log, "csv").splitlines()[1].startswith(b"synthetic,2.0,2.0,,,,2.0,")
 
 
+def test_what_ran_in_a_gap_has_no_joules_on_a_timeline():
+    events = as_json(simulated("unseen"), "perfetto")["traceEvents"]
+    blocks = [one for one in events if one.get("cat") in ("measured", "region") and "args" in one]
+    priced = {one["name"] for one in blocks if any(key.endswith("_j") for key in one["args"])}
+    assert priced == {"main", "shown", "across"}
+    thread = as_json(simulated("unseen"), "firefox")["threads"][-1]
+    assert thread["markers"]["data"] == [{"type": "Thread"}, {"calls": 1, "type": "Region"}]
+
+
 @pytest.mark.parametrize("by", ["node", "rank", "process", "thread"])
 def test_speedscope_has_a_graph_for_each_row(by):
     profile = simulated("everything")

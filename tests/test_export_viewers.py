@@ -127,7 +127,7 @@ def test_firefox_profiler_reads_back_power_threads_and_regions(shape, tmp_path):
 
     def energies(kind):
         chosen = [one for one in markers if one["markerType"] == kind]
-        return added_up((one["name"], one["data"]["energy_j"]) for one in chosen)
+        return added_up((one["name"], one["data"].get("energy_j")) for one in chosen)
 
     assert energies("Region") == ours(profile, "region", "energy_j")
     assert energies("Thread") == {"thread energy": pytest.approx(profile.energy_j)}

@@ -4,6 +4,7 @@ import struct
 
 import numpy as np
 import pytest
+from consumers.runs import simulated
 from support.browser import PAINTED, chromium, chromium_path, opened
 from support.commands import PYTHON, shown, wattline
 from support.synthetic import PACKAGE, PID, Script, bursts
@@ -45,15 +46,16 @@ def span(script, name, start, end, tid=PID):
     script.add(schema.SPANS, tid=tid, region=names.index(name), calls=1, kind=3, **times)
 
 
-def two_phases(hot_w=30, domain=PACKAGE, node="synthetic"):
+def two_phases(hot_w=30, domain=PACKAGE, sampled=True):
     """Over 10 W of idle: `cool` at 5 W for 4 s, `hot` for 4 s, then 2 s asleep."""
-    script = Script(10, node=node)
+    script = Script(10)
     main = Frame("main", "program.c", 90, 88)
     cool = script.stack(main, Frame("cool", "program.c", 4, 3))
     hot = script.stack(main, Frame("hot", "program.c", 41, 40))
     times = np.arange(0.001, 8, 0.002)
     script.runs(PID, 0, 8)
-    script.samples(PID, times, np.where(times < 4, cool, hot))
+    if sampled:
+        script.samples(PID, times, np.where(times < 4, cool, hot))
     script.counter(lambda t: 10 * t + np.interp(t, (0, 4, 8), (0, 20, 20 + 4 * hot_w)), domain)
     script.calibrated(**{domain.name: 10.0})
     script.lists["sources"] = [{"file": "program.c", "length": 100, "lines": SOURCE}]
@@ -188,6 +190,22 @@ def test_a_spike_thinner_than_a_pixel_counts_and_a_gap_is_unknown(show):
         page.select(72, 78)
         assert {page.figures()[key] for key in (*WORDS, "mean_w", "peak_w")} == {None}
         assert "saw nothing for 6.00 s" in page.view("timeline").inner_text()
+
+
+def test_without_stacks_a_range_follows_the_sensor_and_what_ran_unseen_is_unknown(show):
+    with show(two_phases(sampled=False).profile()) as page:
+        page.select(0, 4)
+        assert page.rows("Processes")[0]["active_j"] == pytest.approx(20, rel=0.01)
+        assert named(page.rows("Regions"), "active_j")["work"] == pytest.approx(20, rel=0.01)
+    with show(simulated("unseen")) as page:
+        assert named(page.rows("Functions"), "self_j")["hidden"] is None
+        assert named(page.rows("Threads"), "energy_j") == pytest.approx(
+            {"program": 210, "unseen": None}
+        )
+        assert named(page.rows("Regions"), "energy_j")["within"] is None
+        page.select(5, 6)
+        assert named(page.rows("Functions"), "inclusive_j") == {"hidden": None, "main": None}
+        assert named(page.rows("Regions"), "energy_j") == {"within": None, "across": None}
 
 
 def test_zoom_pan_reference_line_and_read_out(show):

@@ -1,7 +1,7 @@
 """Opens a report in headless Chromium, and fails on any error or request."""
 
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 # Two frames: the first runs what an action asked for, and the second follows its painting.
 PAINTED = "() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
@@ -24,11 +24,13 @@ def chromium():
 
 
 @contextmanager
-def opened(browser, path, width=1280, **options):
+def opened(browser, path, **options):
     faults = []
-    viewport = {"width": width, "height": 1000}
-    with browser.new_context(viewport=viewport, offline=True, **options) as context:
-        page = context.new_page()
+    # A new context doubles the cost of a page, so those without options share one.
+    is_shared = browser.contexts and not options
+    context = browser.contexts[0] if is_shared else browser.new_context(offline=True, **options)
+    with context if options else nullcontext(), context.new_page() as page:
+        page.set_viewport_size({"width": 1280, "height": 1000})
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))

@@ -2,7 +2,7 @@
 
 examples:
   wattline serve
-  wattline serve --port 9100 --max-rows 50
+  wattline serve --interval 5 --max-rows 50
 """
 
 import argparse

@@ -33,7 +33,12 @@ _ENDING_SIGNALS = ("SIGTERM", "SIGHUP", "SIGQUIT")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--by", choices=(*VIEWS, "container"), default=VIEWS[0], help="the last two are the same")
+    add(
+        "--by",
+        choices=(*VIEWS, "container"),
+        default=VIEWS[0],
+        help="the rows to show; containers are cgroups",
+    )
     add("--interval", type=seconds, default=1.0, metavar="S", help="seconds per snapshot (1)")
     how_many = parser.add_mutually_exclusive_group().add_argument
     how_many("--count", type=int, metavar="N", help="print N snapshots; 0 for no end")

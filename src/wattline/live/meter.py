@@ -8,15 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wattline.analysis.domains import (
-    MODELLED,
-    Outer,
-    covers_cpu,
-    curve_watts,
-    nest_in_platform,
-)
+from wattline.analysis.domains import MODELLED, curve_watts
 from wattline.analysis.energy import integrate
 from wattline.analysis.idle import Idle, cpu_idle, gpu_idle
+from wattline.analysis.nesting import Outer, covers_cpu, nest_in_platform
 from wattline.core.curve import PowerCurve
 from wattline.core.domain import Domain
 from wattline.core.machine import Machine

@@ -134,7 +134,7 @@ def _overview(profile: Profile, rows_of: Callable[[str], list[Row]]) -> list[tup
     tables = [(kind, rows) for kind in shown if shown[kind] and (rows := rows_of(kind))]
     if profile.has_stacks:
         functions = [row for row in rows_of("function") if row["self_j"] or row["cpu_s"]]
-        lines = [row for row in rows_of("line") if row["line"] and row["self_j"]]
+        lines = [row for row in rows_of("line") if row["line"] and row["self_j"] != 0]
         tables += [table for table in (("function", functions), ("line", lines)) if table[1]]
     return tables
 
@@ -143,10 +143,10 @@ def _own_lines(profile: Profile, lines: list[Row]) -> list[Row]:
     """By inclusive energy, if libraries took so much that the user's lines are out of sight."""
     rows = [row for row in lines if row["file"]]
     own = [row for row in rows if row["source"] and not _LIBRARY.search(row["file"])]
-    in_libraries_j = sum(row["self_j"] for row in rows if _LIBRARY.search(row["file"]))
+    in_libraries_j = sum(row["self_j"] or 0.0 for row in rows if _LIBRARY.search(row["file"]))
     if in_libraries_j <= (profile.active_j or 0.0) / 2:
         return []
-    return sorted(own, key=lambda row: -row["inclusive_j"])
+    return sorted(own, key=lambda row: -(row["inclusive_j"] or 0.0))
 
 
 def _id(key: str) -> Callable[[Mapping[str, Any]], str]:
@@ -154,7 +154,8 @@ def _id(key: str) -> Callable[[Mapping[str, Any]], str]:
 
 
 def _watts(row: Mapping[str, Any]) -> str:
-    return quantity(row["self_j"] / row["cpu_s"], "W") if row["cpu_s"] else ""
+    is_known = row["cpu_s"] and row["self_j"] is not None
+    return quantity(row["self_j"] / row["cpu_s"], "W") if is_known else ""
 
 
 _ENERGY: Columns = {"energy": lambda row: joules(row["energy_j"])}

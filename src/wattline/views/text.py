@@ -103,6 +103,7 @@ def table(
     """The first `numbers` columns are right-aligned; the others are shortened to fit `width`."""
     cells = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths[numbers:] = (min(size, max(width, _NARROWEST)) for size in widths[numbers:])
     while sum(widths) + 2 * len(widths) > width and max(widths[numbers:]) > _NARROWEST:
         widths[widths.index(max(widths[numbers:]), numbers)] -= 1
     return [

@@ -1,11 +1,11 @@
 """Several call trees as one, for the report and the exports."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from wattline.core.arrays import Flags, Ints
+from wattline.core.arrays import Flags, Ints, numbered
 from wattline.core.calltree import CallTree
 from wattline.core.frame import GPU, Frame
 from wattline.core.results import NodeProfile
@@ -20,15 +20,15 @@ class Merged(NamedTuple):
     place: list[Ints]  # for each given tree, where each of its nodes went
 
 
-def distinct_frames(frames: Iterable[Frame], key: Key) -> tuple[list[Frame], Ints]:
+def distinct_frames(frames: Sequence[Frame], key: Key) -> tuple[list[Frame], Ints]:
     """The first frame with each key, and which of those stands for each given frame."""
-    firsts: dict[Hashable, tuple[int, Frame]] = {}
-    numbers = [firsts.setdefault(key(frame), (len(firsts), frame))[0] for frame in frames]
-    return [frame for _, frame in firsts.values()], np.array(numbers, np.int64)
+    _, numbers = numbered(map(key, frames))
+    _, firsts = np.unique(numbers, return_index=True)
+    return [frames[first] for first in firsts.tolist()], numbers
 
 
 def merge(trees: Sequence[CallTree], key: Key) -> Merged:
-    frames, numbers = distinct_frames((frame for tree in trees for frame in tree.frames), key)
+    frames, numbers = distinct_frames([frame for tree in trees for frame in tree.frames], key)
     of_trees = np.split(numbers, np.cumsum([len(tree.frames) for tree in trees])[:-1])
     offsets = np.cumsum([0, *map(len, trees)])[:-1]
     labels, parents = [], []

@@ -26,7 +26,7 @@ from wattline.views.export.firefox_tables import (
     table,
 )
 from wattline.views.export.labels import Lane, Lanes, notes, on_node, title
-from wattline.views.export.power import gap_name, known_domains, steps, track_name
+from wattline.views.export.power import gap_name, is_unknown, known_domains, steps, track_name
 from wattline.views.export.stacks import Stacks
 from wattline.views.export.timeline import on_one_timeline
 from wattline.views.text import printable
@@ -180,17 +180,19 @@ def _thread_markers(node: NodeProfile, strings: Strings) -> Iterator[Json]:
             (np.zeros(count), spans.calls),
         )
     )
+    unknown = is_unknown(node, start, end, idle_j + active_j)
     start, end = _milliseconds(start), _milliseconds(end)
-    columns = (order < count, idle_j + active_j, idle_j, active_j, calls)
+    columns = (order < count, unknown, idle_j + active_j, idle_j, active_j, calls)
     for mine in _parts(thread[order], count):
         batches = batches_of(*(column[mine] for column in columns))
         data = Batches(list(map(_payload, *batch)) for batch in batches)
         yield _markers(name[mine], start[mine], end[mine], data)
 
 
-def _payload(is_thread: bool, *figures: float) -> Json:
-    kind, fields = ("Thread", _THREAD_FIELDS) if is_thread else ("Region", _REGION_FIELDS)
-    return dict(zip(fields, figures, strict=False), type=kind)
+def _payload(is_thread: bool, unknown: bool, *figures: float) -> Json:
+    *joules, calls = figures
+    known = {} if unknown else dict(zip(_THREAD_FIELDS, joules, strict=True))
+    return known | ({"type": "Thread"} if is_thread else {"calls": calls, "type": "Region"})
 
 
 def _samples(work: Activity, threads: int, interval_s: float) -> Iterator[Json]:

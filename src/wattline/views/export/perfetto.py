@@ -11,10 +11,10 @@ from wattline.core.profile import Profile
 from wattline.core.results import NodeProfile
 from wattline.core.units import duration
 from wattline.views.export.activity import activity
-from wattline.views.export.calls import FlameChart, shortest_to_fit
+from wattline.views.export.calls import Calls, FlameChart, shortest_to_fit
 from wattline.views.export.encoding import Batches, batches_of, to_json, write_json
 from wattline.views.export.labels import Lane, Lanes, notes, title
-from wattline.views.export.power import gap_name, known_domains, steps, track_name
+from wattline.views.export.power import gap_name, is_unknown, known_domains, steps, track_name
 from wattline.views.export.stacks import Stacks
 from wattline.views.export.timeline import on_one_timeline
 from wattline.views.text import printable
@@ -51,7 +51,7 @@ def _events(profile: Profile) -> _Events:
             number: f'"ph":"X","cat":"{profile.origin}","pid":{lane.pid},"tid":{lane.tid}'
             for number, lane in threads.items()
         }
-        yield from _calls(chart, shortest_us, names, places)
+        yield from _calls(node, chart.levels(shortest_us), names, places)
 
 
 def _summary(profile: Profile, lane: Lane, shortest_us: int) -> _Event:
@@ -113,14 +113,16 @@ def _regions(node: NodeProfile, threads: dict[int, Lane], origin: str) -> _Event
     costs = node.regions
     names = [printable(name) for name in costs.names]
     identity = np.arange(len(costs.region))
+    energy_j = costs.idle_j + costs.active_j
+    unknown = is_unknown(node, costs.start, costs.end, energy_j)
     places = (identity, costs.thread, costs.region, costs.start, costs.end)
-    for columns in batches_of(*places, costs.idle_j, costs.active_j, costs.calls):
+    for columns in batches_of(*places, unknown, energy_j, costs.active_j, costs.calls):
         events = []
-        for index, thread, region, start, end, idle_j, active_j, calls in zip(
+        for index, thread, region, start, end, unseen, joules, active_j, calls in zip(
             *columns, strict=True
         ):
-            figures = {"energy_j": idle_j + active_j, "active_j": active_j, "calls": round(calls)}
-            figures |= {"origin": origin, "thread": threads[thread].name}
+            figures = {} if unseen else {"energy_j": joules, "active_j": active_j}
+            figures |= {"calls": round(calls), "origin": origin, "thread": threads[thread].name}
             events += _span(threads[thread], "region", names[region], index, start, end, figures)
         yield events
 
@@ -138,15 +140,18 @@ def _span(
 
 
 def _calls(
-    chart: FlameChart, shortest_us: int, names: list[str], places: dict[int, str]
+    node: NodeProfile, levels: Iterator[Calls], names: list[str], places: dict[int, str]
 ) -> _Events:
     """Callers come first, which is how Perfetto orders slices of the same extent."""
-    for calls in chart.levels(shortest_us):
-        for columns in batches_of(*calls):
+    for calls in levels:
+        start_s, end_s = calls.start_us / 1e6, (calls.start_us + calls.duration_us) / 1e6
+        unknown = is_unknown(node, start_s, end_s, calls.inclusive_j)
+        for columns in batches_of(unknown, *calls):
             yield ",".join(
-                f'{{{places[lane]},"name":{names[frame]},"ts":{start},"dur":{length},"args":'
-                f'{{"inclusive_j":{inclusive_j:.9g},"self_j":{self_j:.9g},"cpu_s":{cpu_s:.6g}}}}}'
-                for lane, frame, start, length, inclusive_j, self_j, cpu_s in zip(
+                f'{{{places[lane]},"name":{names[frame]},"ts":{start},"dur":{length},"args":{{'
+                + ("" if unseen else f'"inclusive_j":{inclusive_j:.9g},"self_j":{self_j:.9g},')
+                + f'"cpu_s":{cpu_s:.6g}}}}}'
+                for unseen, lane, frame, start, length, inclusive_j, self_j, cpu_s in zip(
                     *columns, strict=True
                 )
             )

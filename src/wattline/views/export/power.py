@@ -8,6 +8,8 @@ from wattline.core.arrays import Flags, Floats, distinct, ratio
 from wattline.core.results import DomainResult, NodeProfile
 from wattline.core.units import NS_PER_S
 
+_ROUNDING = 1e-12  # of the total
+
 
 class Steps(NamedTuple):
     """A domain between successive edges."""
@@ -31,6 +33,11 @@ def steps(domain: DomainResult, edges: Floats | None = None) -> Steps:
     seen_s = np.diff(np.interp(edges, domain.times, domain.cumulative_seen_s))
     seen = seen_s > 0.5 / NS_PER_S
     return Steps(edges, joules, seen, np.where(seen, ratio(joules, seen_s), np.nan))
+
+
+def is_unknown(node: NodeProfile, start: Floats, end: Floats, joules: Floats) -> Flags:
+    """What was given no energy, and lies mostly in a gap, did use some."""
+    return (joules <= _ROUNDING * (node.split.total_j or 0.0)) & (node.unseen(start, end) > 0.5)
 
 
 def known_domains(node: NodeProfile) -> list[DomainResult]:

@@ -49,7 +49,7 @@ def node_tables(profile: Profile, by: str | None) -> Callable[[int], dict[str, C
     if by == POWER:
         domains = (domain for node in profile.nodes for domain in known_domains(node))
         tracks = list(dict.fromkeys(map(_track, domains)))
-        return lambda index: _power(shifted(_detailed(profile, index)), tracks)
+        return lambda index: _power(shifted(profile.detailed_node(index)), tracks)
     by = by or _usual_kind(profile)
     each = [
         [row | {"origin": row.get("origin", node.origin)} for row in rows]
@@ -61,11 +61,6 @@ def node_tables(profile: Profile, by: str | None) -> Callable[[int], dict[str, C
         name: Column(kind, cells[edges[index] : edges[index + 1]])
         for name, (kind, cells) in whole.items()
     }
-
-
-def _detailed(profile: Profile, index: int) -> NodeProfile:
-    node = profile.nodes[index]
-    return profile.in_detail(index) if profile.in_detail and node.is_thinned else node
 
 
 def _usual_kind(profile: Profile) -> str:

@@ -19,6 +19,7 @@ def shifted(node: NodeProfile) -> NodeProfile:
     born, died = node.thread_lifetimes
     return node._replace(
         edges=node.edges + by,
+        gaps=node.gaps + by,
         domains=[domain._replace(times=domain.times + by) for domain in node.domains],
         thread_lifetimes=(born + by, died + by),
         costs=costs._replace(start=costs.start + by, end=costs.end + by),

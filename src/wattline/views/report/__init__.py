@@ -8,21 +8,12 @@ from wattline.core.errors import WattlineError
 from wattline.core.files import check_outputs
 from wattline.core.profile import Profile
 from wattline.core.units import duration, quantity
-from wattline.experiment.figures import with_one_idle
 from wattline.views.given import Path, file_of
 from wattline.views.report.code import Code
 from wattline.views.report.comparison import comparison
 from wattline.views.report.job import job_sections
 from wattline.views.report.page import Section, write_page
-from wattline.views.report.runs import run_data
-
-_RUN_VIEWS = {
-    "summary": "Summary",
-    "timeline": "Timeline",
-    "flame": "Flame graph",
-    "tables": "Tables",
-    "source": "Source",
-}
+from wattline.views.report.runs import run_data, run_sections
 
 
 def report(
@@ -46,25 +37,22 @@ def report(
         if len(predicted) < len(profiles):
             raise WattlineError("a prediction is not compared with a run; `validate` does that")
         return ranking_report(Ranking(predicted), output, source)
-    profiles = with_one_idle(profiles)
+    if baseline is not None:
+        from wattline.experiment.figures import with_one_idle
+
+        profiles = with_one_idle(profiles)
     codes: list[Code] = []
     runs: list[dict[str, Any]] = []
     for profile in profiles:
         with profile.recording.checked():
             codes.append(Code(profile.nodes))
             runs.append(run_data(profile, codes[-1], source=source))
-    sections = [
-        Section(view, title, run=index)
-        for view, title in _RUN_VIEWS.items()
-        for index in range(len(runs))
-    ]
-    flames = [section.view for section in sections].index("flame")
-    sections[flames:flames] = job_sections(profiles)
+    sections = run_sections(runs, "summary", "timeline") + job_sections(profiles)
     if baseline is not None:
         compared = comparison(profiles, codes)
-        flames = [section.view for section in sections].index("flame")
-        sections.insert(flames, Section("difference", "Difference", compared))
         sections.insert(0, Section("comparison", "Comparison", compared))
+        sections.append(Section("difference", "Difference", compared))
+    sections += run_sections(runs, "flame", "tables", "source")
     title = " against ".join(run["title"] for run in runs)
     write_page(output, title, sections, runs, " ".join(map(_in_brief, profiles)))
     return None

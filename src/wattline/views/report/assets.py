@@ -7,7 +7,7 @@ import json
 import posixpath
 import re
 from collections.abc import Sequence
-from importlib.resources import files
+from pathlib import Path
 
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "([^"]+)";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export ((?:async )?(?:function|class|const) (\w+))", re.MULTILINE)
@@ -15,7 +15,7 @@ _STYLES = ("vendor/uplot/uPlot.min.css", "css/page.css", "css/views.css", "css/p
 
 
 def read_asset(path: str) -> str:
-    return files(__package__).joinpath(path).read_text(encoding="utf-8")
+    return Path(__file__).parent.joinpath(path).read_text(encoding="utf-8")
 
 
 def style() -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from wattline.core.arrays import numbered
 from wattline.core.frame import Frame, first_line_of
 from wattline.core.results import NodeProfile
 from wattline.views.trees import distinct_frames, merge
@@ -19,17 +20,19 @@ class Code:
 
     def data(self) -> dict[str, Any]:
         frames = self.stacks.frames
-        files = {file: n for n, file in enumerate(dict.fromkeys(one.file for one in frames))}
+        files, file_of = numbered(one.file for one in self.boxes.frames)
         function_of = {frame.function_key: n for n, frame in enumerate(self.boxes.frames)}
         members: list[list[Frame]] = [[] for _ in function_of]
         for frame in frames:
             members[function_of[frame.function_key]].append(frame)
         lines, line_of_frame = distinct_frames(frames, lambda frame: frame.line_key)
         return {
-            "files": list(files),
+            "files": files,
             "functions": [
-                (first.name, files[first.file], first_line_of(group), first.module)
-                for first, group in zip(self.boxes.frames, members, strict=True)
+                (first.name, file, first_line_of(group), first.module)
+                for first, file, group in zip(
+                    self.boxes.frames, file_of.tolist(), members, strict=True
+                )
             ],
             "line_function": np.array([function_of[one.function_key] for one in lines], np.int64),
             "line_number": np.array([one.line or 0 for one in lines], np.int64),

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wattline.core.arrays import Ints, numbered
 from wattline.core.profile import Profile
 from wattline.core.units import quantity
 from wattline.views.report.code import Code
@@ -60,16 +61,13 @@ def _notes(profiles: Sequence[Profile]) -> list[str]:
     return notes
 
 
-def _function_rows(codes: Sequence[Code]) -> list[Any]:
+def _function_rows(codes: Sequence[Code]) -> list[Ints]:
     """For each run's functions, a row number that the other run's counterpart shares."""
     counts = [Counter(frame.name for frame in code.boxes.frames) for code in codes]
     shared = {name for count in counts for name in count if count[name] > 1}
-    rows: dict[tuple[str, str], int] = {}
-    numbers = []
-    for code in codes:
-        keys = (
-            (one.name, os.path.basename(one.file or one.module or "") if one.name in shared else "")
-            for one in code.boxes.frames
-        )
-        numbers.append(np.array([rows.setdefault(key, len(rows)) for key in keys], np.int64))
-    return numbers
+    _, rows = numbered(
+        (one.name, os.path.basename(one.file or one.module or "") if one.name in shared else "")
+        for code in codes
+        for one in code.boxes.frames
+    )
+    return np.split(rows, [len(codes[0].boxes.frames)])

@@ -10,11 +10,9 @@ from wattline.predictors.ranking import Ranking
 from wattline.views.ranking import describe_ratio
 from wattline.views.report.code import Code
 from wattline.views.report.page import Section, write_page
-from wattline.views.report.runs import run_data
+from wattline.views.report.runs import run_data, run_sections
 from wattline.views.text import printable
 
-_RUN_VIEWS = {"summary": "Summary", "flame": "Flame graph", "source": "Source"}
-_MOST_ROWS = 2000
 _NUMBERS = (
     ("energy_j", "Energy", "J"),
     ("duration_s", "Time", "s"),
@@ -30,15 +28,13 @@ def ranking_report(ranking: Ranking, output: str | os.PathLike[str], source: boo
     if powerless := [one.target for one in profiles if one.energy_j is None]:
         raise WattlineError(f"a report shows energy, and {powerless[0]} has no power figures")
     sections = [_ranks(ranking)] if len(profiles) > 1 else []
-    views = [
-        [Section(view, name, run=run) for run in range(len(profiles))]
-        for view, name in _RUN_VIEWS.items()
-    ]
     with profiles[0].recording.checked():
         runs = [run_data(one, Code(one.nodes), source=source) for one in profiles]
         for run, index in zip(runs, shown, strict=True):
             run["title"] = ranking.names[index]
-        sections += [*views[0], *_sizes(ranking), *views[1], *views[2]]
+        sections += (
+            run_sections(runs, "summary") + _sizes(ranking) + run_sections(runs, "flame", "source")
+        )
         for kind in dict.fromkeys(kind for one in profiles for kind in one.tables):
             sections += [
                 _table(one, kind, run, f", {'AB'[run]}" * (len(profiles) > 1))
@@ -76,7 +72,7 @@ def _table(profile: PredictedProfile, kind: str, run: int, letter: str) -> Secti
     if kind == "flow":
         return Section("flow", f"Control flow{letter}", {"rows": rows}, run)
     columns = _columns(kind.title(), rows[0], _TEXTS)
-    kept = [{one["key"]: row.get(one["key"]) for one in columns} for row in rows[:_MOST_ROWS]]
+    kept = [{one["key"]: row.get(one["key"]) for one in columns} for row in rows]
     name = f"By {kind}{letter if kind == 'loop' else ''}"
     return Section("table", name, {"columns": columns, "rows": kept}, run)
 

@@ -1,6 +1,7 @@
 """Everything that the page knows of one run. js/model/run.js is its other side."""
 
 import os
+from collections.abc import Sized
 from typing import Any
 
 from wattline.core.profile import Profile
@@ -8,6 +9,7 @@ from wattline.core.results import NodeProfile
 from wattline.views.job import job_facts
 from wattline.views.report.code import Code
 from wattline.views.report.curves import CAUSES, Clock, power_curves, usage_curves
+from wattline.views.report.page import Section
 from wattline.views.report.sources import source_files
 from wattline.views.report.work import Work
 
@@ -17,6 +19,16 @@ from wattline.views.report.work import Work
 _STRETCHES = (60_000, 320, 1_200_000, 500)
 _READINGS = (120_000, 800, 3_000_000, 2500)
 _STRETCH_BYTES = 6  # and one more for each counter
+_TITLES = {"flame": "Flame graph"}
+
+
+def run_sections(runs: Sized, *views: str) -> list[Section]:
+    """Each view of each run, side by side."""
+    return [
+        Section(view, _TITLES.get(view, view.title()), run=run)
+        for view in views
+        for run in range(len(runs))
+    ]
 
 
 def run_data(profile: Profile, code: Code, *, source: bool) -> dict[str, Any]:
@@ -38,7 +50,7 @@ def run_data(profile: Profile, code: Code, *, source: bool) -> dict[str, Any]:
                 "offset_s": node.placing.offset_s,
                 "duration_s": node.duration_s,
                 "tick_s": clock.tick_s,
-                "power": power_curves(node, clock, steps, work.idle_shares()),
+                "power": power_curves(node, clock, steps, work.curves()),
                 "usage": usage_curves(node, clock, steps // 4),
                 "costs": work.costs(code.stack_of[index], counters),
                 "spans": work.spans(region_numbers, counters),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wattline.analysis.sharing import idle_rates, mean_over
-from wattline.analysis.slices import Cumulative
+from wattline.analysis.slices import spread
 from wattline.core.arrays import Floats, Ints, ratio, running_total
 from wattline.core.results import NodeProfile
 from wattline.views.report.curves import Clock, cause_j
@@ -14,6 +14,8 @@ from wattline.views.report.stretches import Stretches
 from wattline.views.trees import on_gpu
 
 _NEVER_OPEN = -1
+_LONG_READINGS = 4
+_LEAST_BUSY_CPUS = 0.05  # or a moment's work would seem to draw megawatts
 
 
 def _numbered(counts: Mapping[str, Floats], names: Sequence[str]) -> dict[str, Floats]:
@@ -25,9 +27,9 @@ class Work:
         self._node, self._clock, self._most = node, clock, most_stretches
         idle = cause_j(node, "idle")
         self._idle_j = np.zeros(len(node.edges) - 1) if idle is None else np.diff(idle)
-        cpu_s = self._between_edges(node.costs.start, node.costs.end, node.costs.cpu_s)
+        self._cpu_s = spread(node.costs.start, node.costs.end, node.costs.cpu_s, node.edges)
         self._running_w, self._asleep_w = idle_rates(
-            node.edges, self._idle_j, cpu_s, *node.thread_lifetimes
+            node.edges, self._idle_j, self._cpu_s, *node.thread_lifetimes
         )
         self._depth = self._nesting()
 
@@ -41,6 +43,7 @@ class Work:
             "idle_j": costs.cpu_s * mean_over(costs.start, costs.end, node.edges, self._running_w),
         }
         amounts |= _numbered(node.counters, counters)
+        amounts |= self._unseen(costs.start, costs.end, costs.cpu_s)
         stretches = Stretches(track, stack_of[costs.stack], costs.start, costs.end, amounts)
         packed = stretches.packed(self._clock, self._most, 2 * len(node.threads))
         packed["amounts"]["idle_j"]["by_label"] = None  # code bears no idle
@@ -55,25 +58,46 @@ class Work:
         columns = ("calls", "duration_s", "cpu_s", "active_j", "idle_j")
         amounts = {column: getattr(spans, column) for column in columns}
         amounts |= _numbered(spans.counters, counters)
+        amounts |= self._unseen(spans.start, spans.end, spans.duration_s)
         stretches = Stretches(track, label, spans.start, spans.end, amounts)
         packed = stretches.packed(self._clock, self._most // 10, len(lanes))
         return packed | {"thread": lanes // depths, "depth": lanes % depths - 1}
 
-    def idle_shares(self) -> dict[str, Floats]:
-        """Running totals of the idle energy that one thread bears: while all threads sleep, and
-        while it has a region open. They tell which part of its idle falls in a range."""
-        seconds = np.diff(self._node.edges)
-        shares = {"asleep": self._asleep_w * seconds}
-        spans, outer = self._node.regions, self._depth == 0
-        if outer.any():
-            open_s = self._between_edges(
-                *(c[outer] for c in (spans.start, spans.end, spans.duration_s))
-            )
-            shares["open"] = self._idle_j / np.maximum(ratio(open_s, seconds), 1)
-        return {name: running_total(steps) for name, steps in shares.items()}
+    def curves(self) -> dict[str, Floats]:
+        """Running totals at the node's edges, which tell what part of an amount is in a range."""
+        steps = self._idle_shares() | self._weights()
+        return {name: running_total(each) for name, each in steps.items()}
 
-    def _between_edges(self, start: Floats, end: Floats, amount: Floats) -> Floats:
-        return Cumulative(start, end, amount).between(self._node.edges)
+    def _idle_shares(self) -> dict[str, Floats]:
+        """The idle that a thread bears while all threads sleep, and while it has a region open."""
+        edges, spans, outer = self._node.edges, self._node.regions, self._depth == 0
+        shares = {"asleep": self._asleep_w * np.diff(edges)}
+        if outer.any():
+            open_s = spread(spans.start[outer], spans.end[outer], spans.duration_s[outer], edges)
+            shares["open"] = self._idle_j / np.maximum(ratio(open_s, np.diff(edges)), 1)
+        return shares
+
+    def _weights(self) -> dict[str, Floats]:
+        """What one busy CPU adds to each amount. Without stacks, a stretch may span many readings,
+        and its power is not steady."""
+        node, costs, seconds = self._node, self._node.costs, np.diff(self._node.edges)
+        active, gpu = cause_j(node, "active"), on_gpu(node)
+        is_long = costs.end - costs.start > _LONG_READINGS * seconds.mean()
+        if active is None or not is_long.any():
+            return {}
+        gpu_j = spread(costs.start[gpu], costs.end[gpu], costs.joules[gpu], node.edges)
+        cpus = np.maximum(ratio(self._cpu_s, seconds), _LEAST_BUSY_CPUS)
+        weights = {
+            "joules": np.maximum(np.diff(active) - gpu_j, 0) / cpus,
+            "idle_j": self._idle_j / cpus,
+            **self._unseen(node.edges[:-1], node.edges[1:], seconds),
+        }
+        return {f"weight_of_{name}": steps for name, steps in weights.items()}
+
+    def _unseen(self, start: Floats, end: Floats, seconds: Floats) -> dict[str, Floats]:
+        """The time in a sensor's gaps, where energy is unknown and not zero."""
+        node = self._node
+        return {"unseen_s": seconds * node.unseen(start, end)} if len(node.gaps) else {}
 
     def _nesting(self) -> Ints:
         """For each span, how many others its thread had open when it began."""

@@ -1,4 +1,4 @@
-import { clamp, firstAbove } from "./numbers.js";
+import { clamp, firstAbove, greatest, overlap } from "./numbers.js";
 
 /** @import { Range } from "./numbers.js" */
 /** @typedef {{steps: Float64Array, seen: Float64Array | null}} CurveData */
@@ -87,6 +87,16 @@ export class Total {
   amount(range) {
     const seen = this.curves.filter((curve) => curve.seen(range) > 1e-12);
     return seen.length ? seen.reduce((total, curve) => total + curve.amount(range), 0) : NaN;
+  }
+
+  /** The longest that any of them ran unseen. @param {Range} range */
+  unseen(range) {
+    return greatest(
+      this.curves.map((curve) => {
+        const extent = { from: curve.edges[0], to: curve.edges[curve.edges.length - 1] };
+        return overlap(range, extent) - curve.seen(range);
+      }),
+    );
   }
 
   /** The mean level between successive times. @param {Float64Array} times */

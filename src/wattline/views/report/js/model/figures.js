@@ -20,11 +20,19 @@ export class Figures {
     this.regions = once(() => regionRows(run, range));
   }
 
-  /** @param {string} name joules, cpu_s, idle_j or counterN */
+  /** @param {string} name joules, cpu_s, idle_j, unseen_s or counterN */
   of(name) {
     const amount = this.#amounts.get(name) ?? addUp(this.run, name, this.range);
     this.#amounts.set(name, amount);
     return amount;
+  }
+
+  /** With NaN for code that ran unseen. @param {`${"function" | "line"}${"Self" | "Inclusive"}`} kind */
+  joules(kind) {
+    const joules = this.of("joules")[kind]();
+    if (!this.of("unseen_s").total) return joules;
+    const [cpu, unseen] = ["cpu_s", "unseen_s"].map((name) => this.of(name)[kind]());
+    return joules.map((amount, i) => this.run.ifSeen(amount, cpu[i], unseen[i]));
   }
 
   get peakWatts() {
@@ -78,7 +86,6 @@ function split(run, range) {
   const energy_j = Number.isNaN(idle_j + active_j) ? total_j : idle_j + active_j;
   const rest = total_j - (idle_j || 0) - (active_j || 0) - (others_j || 0);
   // Each of the four sums is rounded to within a unit, which leaves a little over.
-  const noise = 2e-7 * (run.data.summary.total_j ?? 0);
-  const unattributed_j = rest < noise ? 0 : rest;
+  const unattributed_j = rest < run.noise ? 0 : rest;
   return { energy_j, total_j, idle_j, active_j, others_j, unattributed_j };
 }

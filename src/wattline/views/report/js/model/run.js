@@ -25,7 +25,7 @@ export class Machine {
     });
     this.domains = power.domains.map((one) => ({ ...one, curve: new Curve(powerEdges, one) }));
     this.power = new Total(this.domains.filter((one) => one.counted).map((one) => one.curve));
-    this.costs = new Stretches(data.costs, data);
+    this.costs = new Stretches(data.costs, data, (name) => this.curves.get(`weight_of_${name}`));
     this.spans = new Stretches(data.spans, data);
   }
 }
@@ -62,6 +62,20 @@ export class Run {
   total(name) {
     const curves = this.machines.flatMap((machine) => machine.curves.get(name) ?? []);
     return new Total(curves.length === this.machines.length ? curves : []);
+  }
+
+  /** What rounding may leave of a sum of joules that should be 0. */
+  get noise() {
+    return 2e-7 * (this.data.summary.total_j ?? 0);
+  }
+
+  /**
+   * As in core/rows.py: what was given no energy, and spent most of its time in a sensor's gap,
+   * did use some.
+   * @param {number} joules @param {number} seconds @param {number} unseen
+   */
+  ifSeen(joules, seconds, unseen) {
+    return 2 * unseen > seconds && joules <= this.noise ? NaN : joules;
   }
 
   /** @param {number} line */

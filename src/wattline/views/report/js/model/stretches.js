@@ -1,5 +1,6 @@
 import { firstAbove, sumBy } from "./numbers.js";
 
+/** @import { Curve } from "./curve.js" */
 /** @import { NodeData } from "./data.js" */
 /** @import { Range } from "./numbers.js" */
 /** @typedef {{each: Float64Array, by_track: Float64Array, by_label: Float64Array | null}} Amount */
@@ -21,12 +22,19 @@ export class Stretches {
   /** For each amount, what takes sums of rounded amounts to the exact ones. */
   #corrections;
 
-  /** @param {StretchData} data @param {NodeData} node */
+  /**
+   * @param {StretchData} data
+   * @param {NodeData} node
+   * @param {(name: string) => Curve | undefined} weightOf how an amount is spread within a
+   *   stretch, if not evenly
+   */
   constructor(
     { track, label, labels, pause, length, amounts, window_s },
     { tick_s, offset_s, duration_s },
+    weightOf = () => undefined,
   ) {
     this.extent = { from: offset_s, to: offset_s + duration_s };
+    this.weightOf = weightOf;
     this.track = track;
     this.#label = label;
     this.#labels = labels;
@@ -65,13 +73,18 @@ export class Stretches {
     return [first, firstAbove(this.start, to + 1e-12, first, beyond)];
   }
 
-  /** How much of a stretch's time is in a range. @param {number} i @param {number} from @param {number} to */
-  share(i, from, to) {
+  /** How much of a stretch's amount is in a range. @param {string} name @param {number} i @param {number} from @param {number} to */
+  #share(name, i, from, to) {
     const start = this.start[i];
     const end = this.end[i];
     if (start >= from - 1e-12 && end <= to + 1e-12) return 1;
-    const inside = Math.min(end, to) - Math.max(start, from);
-    return inside > 1e-12 ? inside / (end - start) : 0;
+    const inside = { from: Math.max(start, from), to: Math.min(end, to) };
+    if (inside.to - inside.from <= 1e-12) return 0;
+    const weight = this.weightOf(name);
+    const whole = weight?.amount({ from: start, to: end });
+    return weight && whole
+      ? weight.amount(inside) / whole
+      : (inside.to - inside.from) / (end - start);
   }
 
   /** One track's part of an amount. @param {string} name @param {number} track @param {Range} range */
@@ -79,7 +92,8 @@ export class Stretches {
     const { each } = this.amounts[name];
     const [first, beyond] = this.within(track, range);
     let total = 0;
-    for (let i = first; i < beyond; i++) total += each[i] * this.share(i, range.from, range.to);
+    for (let i = first; i < beyond; i++)
+      total += each[i] * this.#share(name, i, range.from, range.to);
     return total;
   }
 
@@ -112,7 +126,7 @@ export class Stretches {
     const addCut = (first, beyond) => {
       let total = 0;
       for (let i = first; i < beyond; i++) {
-        const share = this.share(i, from, to);
+        const share = this.#share(name, i, from, to);
         const amount = each[i] * (share > 0 && share < 1 ? cut(i, share) : share);
         total += amount;
         if (by_label) byLabel[label[i]] += amount;

@@ -22,7 +22,14 @@ export function threadAmounts(figures) {
     const [idle_j, active_j] = [threadIdle(figures, machine), own("joules")];
     const energy_j = idle_j.map((idle, thread) => idle + active_j[thread]);
     const counts = data.counters.map((_, index) => [`counter${index}`, own(`counter${index}`)]);
-    return { energy_j, idle_j, active_j, cpu_s: own("cpu_s"), ...Object.fromEntries(counts) };
+    return {
+      energy_j,
+      idle_j,
+      active_j,
+      cpu_s: own("cpu_s"),
+      unseen_s: own("unseen_s"),
+      ...Object.fromEntries(counts),
+    };
   });
 }
 
@@ -56,16 +63,18 @@ export function processRows(figures) {
 function taskRows(figures, columns, describe) {
   const { energy_j, cpu_s } = columns;
   const isWhole = figures === figures.run.whole;
-  return rowsOf(columns, describe, (i) => isWhole || energy_j[i] > 0 || cpu_s[i] > 0);
+  return rowsOf(figures.run, columns, describe, (i) => isWhole || energy_j[i] > 0 || cpu_s[i] > 0);
 }
 
-/** @param {Record<string, Float64Array>} columns @param {(index: number) => Row} describe @param {(index: number) => boolean} wanted */
-function rowsOf(columns, describe, wanted) {
+/** @param {Run} run @param {Record<string, Float64Array>} columns @param {(index: number) => Row} describe @param {(index: number) => boolean} wanted */
+function rowsOf(run, columns, describe, wanted) {
   const rows = [];
   for (let i = 0; i < columns.energy_j.length; i++) {
     if (!wanted(i)) continue;
     const row = describe(i);
     for (const name in columns) row[name] = columns[name][i];
+    row.energy_j = run.ifSeen(row.energy_j, row.duration_s ?? row.cpu_s, row.unseen_s);
+    if (Number.isNaN(row.energy_j)) row.idle_j = row.active_j = NaN;
     rows.push(row);
   }
   return rows;
@@ -91,16 +100,18 @@ function threadIdle(figures, machine) {
 }
 
 /** @param {Run} run @param {Range} range @returns {Row[]} */
-export function regionRows({ data: { regions }, machines }, range) {
+export function regionRows(run, range) {
+  const { regions } = run.data;
   /** @type {Record<string, Float64Array>} */
   const columns = {};
-  for (const machine of machines) {
+  for (const machine of run.machines) {
     for (const [name, cut] of Object.entries(cutsOfSpans(machine, range))) {
       machine.spans.addUp(name, range, (columns[name] ??= new Float64Array(regions.length)), cut);
     }
   }
   const { calls, duration_s, cpu_s, active_j, idle_j } = columns;
   return rowsOf(
+    run,
     { ...columns, calls: calls.map(Math.round), energy_j: idle_j.map((j, i) => j + active_j[i]) },
     (region) => ({ name: regions[region], region }),
     (i) => calls[i] + duration_s[i] + cpu_s[i] + active_j[i] + idle_j[i] > 0,
@@ -114,7 +125,7 @@ export function regionRows({ data: { regions }, machines }, range) {
  * @param {Range} range
  * @returns {Record<string, (span: number, share: number) => number>}
  */
-function cutsOfSpans({ spans, costs, curves, data }, range) {
+function cutsOfSpans({ spans, costs, curves, power, data }, range) {
   /** @param {(thread: number, range: Range) => number} used */
   const following = (used) => (/** @type {number} */ span, /** @type {number} */ share) => {
     const thread = data.spans.thread[spans.track[span]];
@@ -137,6 +148,7 @@ function cutsOfSpans({ spans, costs, curves, data }, range) {
     .map((name) => [name, following((thread, part) => costs.onTrack(name, 2 * thread, part))]);
   return {
     ...Object.fromEntries(counted),
+    ...(spans.amounts.unseen_s && { unseen_s: following((_, part) => power.unseen(part)) }),
     calls: (span, share) => Math.ceil(calls[span] * share) / (calls[span] || 1),
     duration_s: (_, share) => share,
     cpu_s: following((thread, part) => costs.onTrack("cpu_s", 2 * thread, part)),

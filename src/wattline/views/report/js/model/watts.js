@@ -12,13 +12,15 @@ const LEAST_CONTRAST = 2;
  */
 export function wattsScale(runs) {
   const functions = runs.flatMap(({ whole }) => {
-    const joules = whole.of("joules").functionSelf();
+    const joules = whole.joules("functionSelf");
     return Array.from(whole.of("cpu_s").functionSelf(), (cpu, i) => ({
       cpu,
       watts: joules[i] / cpu,
     }));
   });
-  const sorted = functions.filter(({ cpu }) => cpu > 0).sort((a, b) => a.watts - b.watts);
+  const sorted = functions
+    .filter(({ watts }) => Number.isFinite(watts))
+    .sort((a, b) => a.watts - b.watts);
   const cpu = sum(sorted.map((one) => one.cpu));
   let [low, high] = [OUTLYING_SHARE, 1 - OUTLYING_SHARE].map((share) => {
     let below = 0;

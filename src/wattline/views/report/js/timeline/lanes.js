@@ -1,4 +1,4 @@
-import { clamp, greatest } from "../model/numbers.js";
+import { clamp, evenEdges, greatest } from "../model/numbers.js";
 import { blank, block, caption } from "../ui/canvas.js";
 import { heat, seriesColour, themed } from "../ui/colours.js";
 import { button, el } from "../ui/dom.js";
@@ -158,13 +158,17 @@ export class Lanes {
     const { from } = run.view;
     const pixelsPerSecond = 1 / secondsPerPixel;
     const [first, beyond] = costs.within(track, run.view);
+    const weight = costs.weightOf("joules");
+    const weights = new Float64Array(width);
+    weight?.addSteps(evenEdges(run.view, width), weights);
     for (let i = first; i < beyond; i++) {
       const left = (start[i] - from) * pixelsPerSecond;
       const right = (end[i] - from) * pixelsPerSecond + 1e-6;
+      const whole = right - left > 2 && weight?.amount({ from: start[i], to: end[i] });
       for (let x = left > 0 ? left | 0 : 0; x < right && x < width; x++) {
         const inside = (right < x + 1 ? right : x + 1) - (left > x ? left : x);
         const share = inside / (right - left);
-        energy[x] += eachJ[i] * share;
+        energy[x] += eachJ[i] * (whole ? (weights[x] * inside) / whole : share);
         cpu[x] += eachS[i] * share;
         if (inside > longest[x]) {
           longest[x] = inside;
@@ -196,11 +200,12 @@ export class Lanes {
     if (i < first) return undefined;
     if (lane.kind === "regions") {
       const calls = Math.round(amounts.calls.each[i]);
+      const energy = amounts.active_j.each[i] + amounts.idle_j.each[i];
       const readings = [
         {
           name: run.data.regions[label[i]],
           colour: seriesColour(label[i]),
-          value: joules(amounts.active_j.each[i] + amounts.idle_j.each[i]),
+          value: joules(run.ifSeen(energy, amounts.duration_s.each[i], amounts.unseen_s?.each[i])),
         },
         {
           name: calls > 1 ? `${count(calls)} calls in` : "Lasted",
@@ -220,14 +225,17 @@ export class Lanes {
 
 /** @param {Machine} machine @param {boolean} namesNode @returns {Lane[][]} */
 function lanesByThread(machine, namesNode) {
-  const { threads, spans, name: node } = machine.data;
+  const { processes, threads, spans, name: node } = machine.data;
   /** @type {number[][]} */
   const regionTracks = threads.map(() => []);
   spans.depth.forEach((depth, track) => {
     if (depth >= 0 && depth < DEEPEST_REGION) regionTracks[spans.thread[track]].push(track);
   });
-  return threads.map(({ name, tid }, thread) => {
-    const title = [namesNode && node, name, tid].filter(Boolean).join(" ");
+  return threads.map(({ name, tid, process }, thread) => {
+    const { rank } = processes[process];
+    const title = [rank !== null && `rank ${rank}`, namesNode && node, name, tid]
+      .filter(Boolean)
+      .join(" ");
     /** @param {Lane["kind"]} kind @param {number} track */
     const lane = (kind, track) => ({ machine, track, title, kind });
     const work = [lane("cpu", 2 * thread), lane("gpu", 2 * thread + 1)];

@@ -42,12 +42,7 @@ export function rangeSummary(run) {
       (time, i) => (fields[i].value = `${Number(time.toFixed(digits))}`),
     );
     title.textContent = run.selection ? "Selection" : "Whole run";
-    const unseen = greatest(
-      run.power.curves.map((curve) => {
-        const [first, last] = [curve.edges[0], curve.edges[curve.edges.length - 1]];
-        return Math.min(range.to, last) - Math.max(range.from, first) - curve.seen(range);
-      }),
-    );
+    const unseen = run.power.unseen(range);
     const remarks = [
       unseen > 1e-3 * (range.to - range.from) &&
         `A sensor saw nothing for ${duration(unseen)} of this; the energy covers the rest.`,
@@ -57,7 +52,7 @@ export function rangeSummary(run) {
     ];
     remark.textContent = remarks.filter(Boolean).join(" ");
     const shares = run.figures.regions().filter((row) => phases.has(row.region));
-    const costliest = leading(shares, MOST_PHASES, (a, b) => b.energy_j - a.energy_j);
+    const costliest = leading(shares, MOST_PHASES, (a, b) => (b.energy_j || 0) - (a.energy_j || 0));
     const phaseItems = costliest.map(({ name, region, energy_j }) => {
       const share = Math.min(energy_j / split.energy_j, 1);
       return el(
@@ -65,7 +60,7 @@ export function rangeSummary(run) {
         { title: joules(energy_j) },
         swatch(seriesColour(region)),
         el("span", {}, name),
-        datum("phase", share, percent(share)),
+        datum("phase", share, percent(share) || "unknown"),
       );
     });
     const rest =

@@ -59,6 +59,18 @@ export function notice(...children) {
   return el("p", { class: "notice" }, children);
 }
 
+/** Text between backticks is a command. @param {string[]} messages */
+export function caveatList(messages) {
+  const items = messages.map((message) =>
+    el(
+      "li",
+      {},
+      message.split(/`([^`]+)`/).map((part, i) => (i % 2 ? el("code", {}, part) : part)),
+    ),
+  );
+  return items.length ? el("ul", { class: "caveats", "aria-label": "Caveats" }, items) : "";
+}
+
 /** @param {string} colour */
 export function swatch(colour) {
   return el("i", { class: "swatch", style: { background: colour } });

@@ -172,7 +172,7 @@ export class FlameGraph {
       const hint = `Click a function to zoom in${open ? " and to see its lines" : ""}.`;
       return fill(
         this.#detail,
-        el("span", {}, whole > 0 ? hint : "The program used nothing in this range."),
+        el("span", {}, whole > 0 ? hint : "No energy was put down to the program in this range."),
       );
     }
     fill(

@@ -11,6 +11,7 @@ import { count, percent } from "./format.js";
  * @property {boolean} [bar] its values are shares, to draw as bars
  * @property {boolean} [bySize] sorts without regard to sign
  * @property {string} [hint]
+ * @property {string} [look] a class for its text, in place of the usual
  */
 
 const FIRST_ROWS = 12;
@@ -25,12 +26,13 @@ export class Table {
   /** @type {Row[]} */
   #rows = [];
   #filter = "";
-  #shown = FIRST_ROWS;
+  #shown;
   #body = el("tbody");
   #footer = el("div");
 
   /** @param {Column[]} columns @param {string} sortKey @param {string} whenEmpty */
-  constructor(columns, sortKey, whenEmpty) {
+  constructor(columns, sortKey, whenEmpty, shown = FIRST_ROWS) {
+    this.#shown = shown;
     this.columns = columns;
     this.whenEmpty = whenEmpty;
     this.sorted = columns.find(({ key }) => key === sortKey);
@@ -106,11 +108,11 @@ export class Table {
 }
 
 /** @param {Row} row @param {Column} column @param {boolean} first */
-function cell(row, { key, format, bar }, first) {
+function cell(row, { key, format, bar, look }, first) {
   if (!format) {
     const text = `${row[key] ?? ""}`;
     const content = first && row.open ? button(text, row.open) : text;
-    return el("td", { class: first ? "name" : "text", title: text }, content);
+    return el("td", { class: look ?? (first ? "name" : "text"), title: text }, content);
   }
   const value = row[key] ?? NaN;
   const text = Number.isFinite(value) ? format(value) : "–";

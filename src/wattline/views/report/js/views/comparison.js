@@ -1,4 +1,4 @@
-import { datum, el, originBadge } from "../ui/dom.js";
+import { caveatList, datum, el, originBadge } from "../ui/dom.js";
 import { duration, joules, percent, signed, watts } from "../ui/format.js";
 import { Table } from "../ui/table.js";
 
@@ -22,7 +22,7 @@ export function mount(host, { data, page }) {
     row("Energy", "energy_j", joules),
     row("Idle", "idle_j", joules),
     row("Program", "active_j", joules),
-    row("Mean power", "mean_w", watts),
+    row("Mean machine power", "mean_w", watts),
     row("Time", "duration_s", duration),
     row("CPU time", "cpu_s", duration),
   ];
@@ -61,10 +61,6 @@ export function mount(host, { data, page }) {
         el("p", { class: "headline" }, el("strong", {}, "Joules not compared")),
         el("p", {}, "These two energies do not mean the same thing, so only times are compared."),
       ];
-  const caveats = el(
-    "ul",
-    { class: "caveats" },
-    [...data.obstacles, ...data.notes].map((text) => el("li", {}, text)),
-  );
+  const caveats = caveatList([...data.obstacles, ...data.notes]);
   host.append(el("div", { class: "columns" }, el("div", {}, verdict, caveats), table.element));
 }

@@ -93,7 +93,11 @@ export function mount(host, { data, page: { runs } }) {
   function showRows() {
     const length = greatest(data.row_of.map(greatest)) + 1;
     const [a, b] = runs.map((run, i) =>
-      sumBy(run.figures.of(amount).functionSelf(), data.row_of[i], length),
+      sumBy(
+        inJoules ? run.figures.joules("functionSelf") : run.figures.of(amount).functionSelf(),
+        data.row_of[i],
+        length,
+      ),
     );
     /** @type {Row[]} */
     const rows = [];
@@ -109,7 +113,7 @@ export function mount(host, { data, page: { runs } }) {
         };
       });
     });
-    table.show(rows.filter((row) => row.a || row.b));
+    table.show(rows.filter((row) => row.a !== 0 || row.b !== 0));
   }
   showRows();
   for (const run of runs) {

@@ -1,4 +1,4 @@
-import { el } from "../ui/dom.js";
+import { caveatList, el } from "../ui/dom.js";
 
 /** What a search found. @param {HTMLElement} host @param {{data: {findings: [string, string][], caveats: string[]}}} context */
 export function mount(host, { data: { findings, caveats } }) {
@@ -7,7 +7,5 @@ export function mount(host, { data: { findings, caveats } }) {
     el("dt", { class: "hint" }, label),
     el("dd", {}, label === "best" || label === "keep" ? el("strong", {}, text) : text),
   ]);
-  const notes = caveats.map((message) => el("li", {}, message));
-  host.append(el("dl", { style }, lines));
-  if (notes.length) host.append(el("ul", { class: "caveats", "aria-label": "Caveats" }, notes));
+  host.append(el("dl", { style }, lines), caveatList(caveats));
 }

@@ -49,7 +49,7 @@ export function mount(host, { run, page }) {
   function title() {
     return `${data.title}: ${measure === "joules" ? "energy" : "CPU time"} by function, ${interval(run.figures.range)}`;
   }
-  const files = costliestFiles(run);
+  const files = costliestFiles(page.runs);
   // The model gives every function the same watts, which would make every box the same colour.
   let colouring = data.summary.origin === "measured" ? "watts" : "file";
   const key = el("figcaption", { class: "legend" });
@@ -59,9 +59,7 @@ export function mount(host, { run, page }) {
       fitted || colouring === "file"
         ? ""
         : " It was shared by CPU time, so watts follow the machine's.";
-    const swatches = files.map((file, rank) =>
-      el("span", {}, swatch(tint(rank).fill), baseName(file)),
-    );
+    const swatches = files.map((file, rank) => el("span", {}, swatch(tint(rank).fill), file));
     fill(
       key,
       colouring === "watts" ? heat.key(watts(low), `${watts(high)} per busy CPU`) : swatches,
@@ -110,20 +108,19 @@ export function mount(host, { run, page }) {
 
 /** @param {Run["functions"][number]} code */
 function home({ file, module }) {
-  return file ?? module ?? "";
+  return baseName(file ?? module ?? "");
 }
 
-/** By the costliest call into each. @param {Run} run */
-function costliestFiles(run) {
+/** By the costliest call into each. Two runs give a file the same colour. @param {Run[]} runs */
+function costliestFiles(runs) {
   /** @type {Map<string, number>} */
   const files = new Map();
-  run.whole
-    .of("joules")
-    .functionInclusive()
-    .forEach((amount, index) => {
-      const file = home(run.functions[index]);
+  for (const { whole, functions } of runs) {
+    whole.joules("functionInclusive").forEach((amount, index) => {
+      const file = home(functions[index]);
       if (file && amount > (files.get(file) ?? 0)) files.set(file, amount);
     });
+  }
   return [...files]
     .sort((a, b) => b[1] - a[1])
     .slice(0, MOST_FILES)

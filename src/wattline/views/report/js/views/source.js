@@ -203,7 +203,10 @@ class SourceView {
       fill(cells[1], figure("inclusive_j", inclusive.get(number), joules));
       fill(cells[2], figure("cpu_s", cpu.get(number), duration));
     }
-    const total = sum([...self.values()]);
+    const [joulesHere, seconds, unseen] = [self, cpu, this.#byNumber("unseen_s", "lineSelf")].map(
+      (amounts) => sum([...amounts.values()]),
+    );
+    const total = this.run.ifSeen(joulesHere, seconds, unseen);
     const share = percent(total / this.run.figures.of("joules").total);
     fill(
       this.#total,

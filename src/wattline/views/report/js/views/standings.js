@@ -1,4 +1,4 @@
-import { datum, el, originBadge } from "../ui/dom.js";
+import { caveatList, datum, el, originBadge } from "../ui/dom.js";
 
 /**
  * @typedef {object} Ratio
@@ -76,8 +76,7 @@ export function mount(host, { data }) {
     ...rows,
   );
   if (rows.length) host.append(el("p", { class: "hint" }, hint));
-  const caveats = data.caveats.map((text) => el("li", {}, text));
-  if (caveats.length) host.append(el("ul", { class: "caveats" }, caveats));
+  host.append(caveatList(data.caveats));
 }
 
 /** @param {number} from @param {number} to @param {number} height @param {string} background @param {string} [title] */

@@ -1,5 +1,5 @@
 import { leading } from "../model/numbers.js";
-import { button, datum, el, notice, originBadge } from "../ui/dom.js";
+import { button, caveatList, datum, el, notice, originBadge } from "../ui/dom.js";
 import { count, duration, joules, percent, place, quantity } from "../ui/format.js";
 import { splitBar } from "../ui/split.js";
 import { meter } from "../ui/table.js";
@@ -40,7 +40,6 @@ export function mount(host, { run }) {
     originBadge(summary.origin),
     el("span", { class: "hint" }, facts.filter(Boolean).join(" · ")),
   );
-  const caveats = summary.caveats.map(({ message }) => el("li", {}, message));
   host.append(
     el(
       "div",
@@ -56,7 +55,7 @@ export function mount(host, { run }) {
       costliest(run),
     ),
   );
-  if (caveats.length) host.append(el("ul", { class: "caveats", "aria-label": "Caveats" }, caveats));
+  host.append(caveatList(summary.caveats.map(({ message }) => message)));
 }
 
 /** @param {Record<string, string>} facts */
@@ -113,7 +112,7 @@ function byProgram(run) {
   const programs = new Map();
   for (const { name, active_j } of run.whole.processes()) {
     const { amount = 0, processes = 0 } = programs.get(name) ?? {};
-    programs.set(name, { amount: amount + active_j, processes: processes + 1 });
+    programs.set(name, { amount: amount + (active_j || 0), processes: processes + 1 });
   }
   return Array.from(programs, ([name, { amount, processes }]) => {
     return { name, where: processes > 1 ? `${count(processes)} processes` : "", amount, index: -1 };

@@ -138,14 +138,14 @@ function codeKinds(run) {
     return () => {
       const [energy, cpu] = [run.figures.of("joules"), run.figures.of("cpu_s")];
       const [self, inclusive, seconds] = [
-        energy[`${kind}Self`](),
-        energy[`${kind}Inclusive`](),
+        run.figures.joules(`${kind}Self`),
+        run.figures.joules(`${kind}Inclusive`),
         cpu[`${kind}Self`](),
       ];
       const counts = counters.map((key) => run.figures.of(key)[`${kind}Self`]());
       const rows = [];
       for (let i = 0; i < self.length; i++) {
-        if (!inclusive[i] && !seconds[i]) continue;
+        if (inclusive[i] === 0 && !seconds[i]) continue;
         const row = (kept[i] ??= describe(i));
         row.share = self[i] / energy.total;
         row.self_j = self[i];
@@ -192,7 +192,7 @@ function taskKinds(run) {
   /** @param {string} key @param {string} title */
   const id = (key, title) => ({ key, title, format: String });
   /** @param {Row[]} rows @param {number} whole */
-  function withShares(rows, whole = sum(rows.map((row) => row.energy_j))) {
+  function withShares(rows, whole = sum(rows.map((row) => row.energy_j || 0))) {
     for (const row of rows) row.share = row.energy_j / whole;
     return rows;
   }
