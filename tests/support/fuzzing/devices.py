@@ -19,6 +19,7 @@ from support.fuzzing.target import RUNNING, assert_figures, target, written
 from support.meters import packet, printing
 from wattline.live.cgroups import Cgroups
 from wattline.record.cluster.launcher import find_placement
+from wattline.record.perf.pmus import core_pmus
 from wattline.sensors import ipmi
 from wattline.sensors.discovery import discover
 from wattline.sensors.machine import describe_machine
@@ -167,6 +168,25 @@ def sensor_files(draw, folder):
     with closing(found):
         for sensor in found.sensors:
             _assert_readings(sensor)
+
+
+_PMU_FILES = {
+    "cpu/type": 4,
+    "cpu/cpus": "0-3,8",
+    "cpu/format/event": "config:0-7,32-35",
+    "cpu/events/misses": "event=0x1d2",
+}
+
+
+@target("event=0xd2,misses,config1=5")
+def pmu_terms(content, folder):
+    (pmu,) = core_pmus(str(_pmus(folder)))
+    assert 0 <= pmu.encode(os.fsdecode(content).replace("\0", "")).config < 2**64
+
+
+@cache
+def _pmus(folder):
+    return sensor_trees.write(folder / "pmus", _PMU_FILES)
 
 
 _CONTAINER = "0123456789abcdef" * 4

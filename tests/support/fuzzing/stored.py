@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 import tomllib
+from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
@@ -28,7 +29,7 @@ from support.jobs import add_mpi_samples, add_ranks
 from support.synthetic import PID, bursts
 from wattline.analysis.repricing import with_model
 from wattline.core import schema
-from wattline.core.container import Chunk, ChunkWriter
+from wattline.core.container import Chunk, ChunkWriter, read_chunks
 from wattline.core.domain import Domain
 from wattline.core.machine import Machine
 from wattline.models.calibration import calibration_path, load_calibration
@@ -48,10 +49,17 @@ def saved(path, chunks):
 
 def chunks_of(path):
     """One for each node."""
-    return [
-        Chunk(number, node.facts, node.lists, node._tables)
-        for number, node in enumerate(wattline.Recording.open(path).nodes)
-    ]
+    nodes = {}
+    with open(path, "rb") as file:
+        for chunk in read_chunks(file, str(path)):
+            empty = Chunk(chunk.node, {}, defaultdict(list), defaultdict(bytes))
+            whole = nodes.setdefault(chunk.node, empty)
+            whole.facts.update(chunk.facts)
+            for name, items in chunk.lists.items():
+                whole.lists[name] += items
+            for name, rows in chunk.tables.items():
+                whole.tables[name] += rows
+    return list(nodes.values())
 
 
 def use_recording(how, folder, path, original):

@@ -1,6 +1,7 @@
 """Targets for the texts that users write, or that their other tools write for them."""
 
 import json
+import math
 import os
 from contextlib import suppress
 from functools import cache
@@ -14,6 +15,8 @@ from wattline.experiment.templates import check_placeholders, fill
 from wattline.experiment.tuning.config import read_config
 from wattline.experiment.tuning.constraints import Constraint
 from wattline.predictors.c.flags import read_database
+from wattline.predictors.cost.code.assembly import read_listing
+from wattline.predictors.oracle.bench import read_measurements
 from wattline.predictors.oracle.templates import DEFAULT_TEMPLATES, read_templates
 from wattline.record.perf import events
 from wattline.sensors.meters.rigfile import load_rig
@@ -133,12 +136,30 @@ def fit_table(content, folder):
     json.dumps(fitted.to_dict(), allow_nan=False)
 
 
-@target(_SETTINGS_TABLE, examples=15)
+_KERNEL_TUNER_CACHE = """{"tune_params_keys": ["n"], "cache": {
+"1": {"n": 1, "time": 4.0, "nvml_energy": 9.5}, "2": {"n": 2, "time": 3.0, "nvml_energy": 8.5},
+"""
+
+
+@target(_SETTINGS_TABLE, _SETTINGS_TABLE.replace("1.4", "1e-320"), _KERNEL_TUNER_CACHE)
 def replay_table(content, folder):
     path = written(folder / "table.csv", content)
     with suppress(wattline.WattlineError):
         assert_figures(wattline.scale(replay=path, ignore=["tile"]).to_dict())
     assert_figures(wattline.tune(replay=path, trials=3, seed=0).to_dict())
+
+
+@target("loop,power_w\nADD,0.05\nADD+MUL,0.06\nADD,0.051\n", examples=15)
+def loop_powers(content, folder):
+    found = read_measurements(written(folder / "loops.csv", content))
+    assert all(0 < watts < math.inf for watts in found.values())
+
+
+@target("1: lock; addl $1, (%rax, %rbx, 4) # a note\n.quad .L2-.L1\n.loc 1 2\nrep;\n;")
+def inline_assembly(content, folder):
+    """The rest of a listing is the compiler's own."""
+    start = '.file 1 "a.c"\n.type f, @function\nf:\n.loc 1 1 0\n'
+    assert read_listing(f"{start}{_text(content)}\nret\n").functions
 
 
 @target(_without_comments(ROOT / "examples/rig.toml"))

@@ -131,6 +131,11 @@ def _other_results(entries: list[Entry], names: list[str], chosen: list[str]) ->
     return results if len(settings) == len(entries) else []
 
 
+def _is_figure(value: float) -> bool:
+    """Of a size whose products and ratios stay finite."""
+    return 1e-50 < value < 1e50
+
+
 def table_entries(table: Table, goal: Goal, energy_column: str) -> list[Entry]:
     def figures(column: str, needed: bool) -> list[float | None]:
         return table.numbers(column) if needed or table.has(column) else [None] * len(table.rows)
@@ -141,8 +146,9 @@ def table_entries(table: Table, goal: Goal, energy_column: str) -> list[Entry]:
     columns = {name: table.texts(name) for name in table.header if column_key(name) not in results}
     entries = []
     for index, row in enumerate(table.rows):
-        if min(energies[index] or 0, durations[index] or 0) < 0:
-            raise WattlineError(f"{table.name}, line {row.line}: an energy or time is negative")
+        if any(one and not _is_figure(one) for one in (energies[index], durations[index])):
+            problem = "an energy or time is negative, or of an impossible size"
+            raise WattlineError(f"{table.name}, line {row.line}: {problem}")
         params = {name: cells[index] for name, cells in columns.items()}
         entries.append(Entry(params, energies[index], durations[index]))
     if table.has("status"):
@@ -200,7 +206,7 @@ def _energy_field(fields: set[str], chosen: str | None, name: str, goal: Goal) -
 def _kernel_tuner_entry(row: dict[str, Any], names: list[str], energy: str | None) -> Entry:
     def figure(field: str | None) -> float | None:
         value = row.get(field or "")
-        return value if isinstance(value, int | float) and 0 < value < math.inf else None
+        return value if isinstance(value, int | float) and _is_figure(value) else None
 
     params = {name: str(row[name]) for name in names}
     results = (value for field, value in row.items() if field not in params)

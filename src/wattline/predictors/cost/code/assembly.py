@@ -3,11 +3,14 @@
 import os
 import re
 from collections import defaultdict
+from contextlib import suppress
 from typing import NamedTuple
 
 from wattline.predictors.c.syntax import Place
 
 _FILE = re.compile(r'\.file\s+(\d+)\s+"((?:[^"\\]|\\.)*)"(?:\s+"((?:[^"\\]|\\.)*)")?')
+_LINE = re.compile(r"\.loc\s+(\d+)\s+([1-9]\d{0,8})\b")
+_FUNCTION = re.compile(r"\.type\s+([^,\s]+)\s*,\s*@function$")
 _TABLE_ENTRY = re.compile(r"\.(?:long|quad)\s+(\.L\w+)(?:-\.L\w+)?$")
 _OPERAND = re.compile(r"(?:[^,(]|\([^)]*\))+")
 _PREFIXES = frozenset(("rep", "repz", "repe", "repne", "repnz", "lock", "notrack", "data16"))
@@ -37,12 +40,12 @@ def read_listing(text: str) -> Listing:
     for raw in text.splitlines():
         line = raw.strip()
         if line.startswith(".loc"):
-            words = line.split()
-            if words[0] == ".loc" and words[2] != "0":
-                place = Place(files[words[1]], int(words[2]))
+            if (found := _LINE.match(line)) and found[1] in files:
+                place = Place(files[found[1]], int(found[2]))
         elif file := _FILE.match(line):
-            parts = (_unescaped(part) for part in file.groups()[1:] if part)
-            files[file[1]] = os.path.realpath(os.path.join(*parts))
+            with suppress(ValueError):  # inline assembly may hold anything
+                parts = (_unescaped(part) for part in file.groups()[1:] if part)
+                files[file[1]] = os.path.realpath(os.path.join("", *parts))
         elif not (line := line.partition("#")[0].rstrip()):
             continue
         elif line.endswith(":"):
@@ -52,13 +55,13 @@ def read_listing(text: str) -> Listing:
                 body = functions.setdefault(re.sub(r"\.cold(\.\d+)?$", "", label), [])
             labels.append(label)
         elif line.startswith("."):
-            if line.startswith(".type") and line.endswith("@function"):
-                declared.add(line.split()[1].partition(",")[0])
+            if function := _FUNCTION.match(line):
+                declared.add(function[1])
             elif entry := _TABLE_ENTRY.match(line):
                 tables[label].append(entry[1])
         else:
             words = line.replace(";", " ").split()
-            repeated = words[0].startswith("rep")
+            repeated = line.startswith("rep")
             mnemonic, *rest = [word for word in words if word not in _PREFIXES] or ["nop"]
             operands = tuple(_OPERAND.findall("".join(rest)))
             body.append(Line(tuple(labels), mnemonic, operands, place, repeated))
