@@ -8,7 +8,7 @@ from support.commands import assert_adds_up
 from support.jobs import job_of
 from support.synthetic import PACKAGE, PID, Script, bursts
 
-from wattline import import_log
+from wattline import WattlineError, import_log
 from wattline.analysis.attribution import attribute
 from wattline.core import arrays, schema
 from wattline.core.calltree import CallTree
@@ -224,6 +224,13 @@ def test_what_lies_in_a_gap_is_unknown_and_takes_nothing_from_the_rest(nodes):
         seen_j = pytest.approx(140 * nodes)
         assert found == {"hidden": (None, None), "shown": (seen_j, seen_j), "main": (0, seen_j)}
     assert "within, across" in dict(profile.caveats)["region_gap"]
+
+
+def test_a_run_that_was_paused_throughout_is_not_called_damaged():
+    script = Script(2)
+    script.add(schema.PAUSES, start=0, end=2, reason=schema.PAUSE_ASKED)
+    with pytest.raises(WattlineError, match="paused for the whole run"):
+        script.profile()
 
 
 def test_a_region_of_a_thread_that_was_not_followed_has_unknown_work():

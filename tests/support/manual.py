@@ -158,6 +158,11 @@ def _(desk):
     desk.shorten(r"level=1\.\.9", "level=1,9")
 
 
+@page("accounting")
+def _(desk):
+    shutil.copy(FIXTURES / "recording-v1.wattline", "job.wattline")
+
+
 @page("recording", "report", "export")
 def _(desk):
     desk.needs("make")
@@ -296,7 +301,7 @@ def _(desk):
     names = ("fft", "lu", "sor", "memory", "calls")
     desk.python_before = f"commands = [['wattline', 'workload', name] for name in {names}]"
     desk.shorten(r"(?m)^wattline.calibrate.*", "")
-    desk.shorten("--duration 2", "--duration 0.3")
+    desk.shorten("--duration 2", "--duration 0.5")
 
 
 @page("import")

@@ -36,6 +36,7 @@ from wattline.core.arrays import (
     sums,
 )
 from wattline.core.caveat import Caveat
+from wattline.core.errors import WattlineError
 from wattline.core.files import Path
 from wattline.core.profile import Profile
 from wattline.core.recording import NodeRecording, Recording
@@ -114,6 +115,8 @@ class _Node:
 
         parts = [part for one in self._channels.counted for part in self._channels.parts(one)]
         self._parts = [part for part in parts if part.series.total_seen_s]
+        if not self._parts:
+            raise WattlineError("recording was paused for the whole run, so it holds no energy")
         self._cpu_parts = [part for part in self._parts if part.domain.component != "gpu"]
         self._edges = max((part.series.times for part in self._parts), key=len)
         machine = node.machine
@@ -345,7 +348,9 @@ class _Node:
             self._channels.is_counted(channel),
             split,
             *channel.series,
-            *mine.cumulative_j,
+            cumulative_idle_j=mine.cumulative_j[0],
+            cumulative_active_j=mine.cumulative_j[1],
+            cumulative_others_j=mine.cumulative_j[2],
             idle_w=float(sum(idle.watts for idle in idles)) if idles else None,
             idle_origin=idles[0].origin if idles else None,
             error_range=channel.error_range,

@@ -282,7 +282,7 @@ class Channels:
 
 def saw_all(channels: list[Channel], edges: Floats) -> Flags:
     """For each interval between edges, whether every channel saw the whole of it."""
-    return np.all([one.series.saw_all(edges) for one in channels], axis=0)
+    return np.asarray(np.all([one.series.saw_all(edges) for one in channels], axis=0))
 
 
 def model_caveats(curve: PowerCurve, source: str = "load") -> list[Caveat]:

@@ -76,7 +76,7 @@ def running_total(steps: Floats) -> Floats:
 
 def evenly(numbers: Ints) -> Floats:
     """A figure between 0 and 1 for each; those of successive numbers fall evenly, in no rhythm."""
-    return numbers * _GOLDEN_RATIO % 1
+    return np.asarray(numbers * _GOLDEN_RATIO % 1, np.float64)
 
 
 def part_within(start: Floats, end: Floats, spans: Floats) -> Floats:

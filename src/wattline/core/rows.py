@@ -82,7 +82,7 @@ def _ratios(row: Row) -> Row:
 def _unknown_if_unseen(row: Row, least_j: float) -> Row:
     """What ran in a gap was given no energy, but did use some. Takes the times out of the row."""
     unknown = []
-    if row.pop(_LOST, 0) > 0 and row.get("self_j", row.get("energy_j")) <= least_j:
+    if row.pop(_LOST, 0) > 0 and row["self_j" if "self_j" in row else "energy_j"] <= least_j:
         unknown += [key for key in row if key.endswith("_j") and key != "inclusive_j"]
     if row.pop(_LOST_INCLUSIVE, 0) > 0 and row["inclusive_j"] <= least_j:
         unknown += ["self_j", "inclusive_j"]
@@ -246,7 +246,7 @@ def _ranks(node: NodeProfile) -> _Keyed:
         node.name if node.is_network else "(no rank)" if rank is None else str(rank)
         for rank in ranks
     ]
-    columns = {"name": names, "rank": ranks, **_task_totals(node, group, len(ranks))}
+    columns: _Columns = {"name": names, "rank": ranks, **_task_totals(node, group, len(ranks))}
     return zip(names, _zipped(columns), strict=True)
 
 
