@@ -13,6 +13,7 @@ from support.firmware import (
 )
 
 from wattline.core.errors import WattlineError
+from wattline.predictors.cortex.firmware import price_firmware
 
 pytestmark = needs_arm_gcc
 OPEN_ENDED = """volatile int sink;
@@ -112,10 +113,24 @@ def test_unknown_bounds_are_named_and_can_be_given(tmp_path, level):
 @pytest.mark.parametrize("core", ["m0", "m4"])
 def test_the_whole_image_covers_every_instruction_that_a_run_reaches(tmp_path, core):
     elf = build_firmware(SOURCES / "mixed.c", tmp_path, core=core, flags=["-Os"])
-    ran, static = (run_firmware(elf, f"cortex-{core}", static=flag)[0] for flag in (False, True))
+    ran, static = (
+        price_firmware(elf, f"cortex-{core}", static=flag).execution for flag in (False, True)
+    )
     priced = {step.instruction for step in static.steps}
     assert {step.instruction for step in ran.steps} <= priced
     assert all(one.mnemonic != "udf" for one in priced)
+
+
+def test_rare_stacks_are_cut_to_fit_and_every_instruction_keeps_its_count(tmp_path, monkeypatch):
+    source = "volatile int v; void f3(void) { v++; }\n"
+    source += "".join(f"void f{n}(void) {{ f{n + 1}(); f{n + 1}(); }}\n" for n in (2, 1, 0))
+    elf = build_firmware(source + "int main(void) { f0(); }", tmp_path, flags=["-O0"])
+    whole = price_firmware(elf, "stm32f407", function="main", static=True).execution
+    monkeypatch.setattr("wattline.predictors.cortex.static._MOST_STEPS", 50)
+    cut = price_firmware(elf, "stm32f407", function="main", static=True).execution
+    assert set(cut.steps) == set(whole.steps)
+    assert (len(whole.stretches), len(cut.stretches)) == (16, 5)
+    assert dict(cut.caveats).keys() - dict(whole.caveats).keys() == {"stacks_truncated"}
 
 
 @needs_qemu

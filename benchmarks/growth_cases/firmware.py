@@ -73,13 +73,15 @@ def static(count):
 
 
 def heavy(count):
-    """One unit's debugging information, linked many times, and a variable to find among it."""
+    """One unit's debugging information, linked many times, and then the variable to be set."""
     types = "".join(f"struct s{n} {{ int a, b; char *c; }};\n" for n in range(400))
-    Path("types.c").write_text(types + "__attribute__((used, retain)) static void f(void) {}")
-    flags = ["-mcpu=cortex-m4", "-g", "-fno-eliminate-unused-debug-types", "-w"]
-    subprocess.run([GCC, *flags, "-c", '-Dretain=section(".keep")', "types.c"], check=True)
-    main = "int n = 3; int main(void) { return n - 5; }"
-    elf = build_firmware(main, ".", flags=["-O2", *["types.o"] * count])
+    kept = '__attribute__((used, section(".keep"))) static void f(void) {}'
+    Path("types.c").write_text(types + kept)
+    Path("last.c").write_text("float n = 3;")
+    flags = ["-mcpu=cortex-m4", "-g", "-fno-eliminate-unused-debug-types"]
+    subprocess.run([GCC, *flags, "-c", "types.c"], check=True)
+    main = "extern float n; int main(void) { return n - 5; }"
+    elf = build_firmware(main, ".", flags=["-O2", *["types.o"] * count, "last.c"])
     return predict(elf, "--set", "n=5", values={"n": 5})
 
 

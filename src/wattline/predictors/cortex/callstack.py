@@ -5,9 +5,14 @@ from dataclasses import dataclass
 from itertools import takewhile
 from operator import eq
 
+from wattline.core.caveat import Caveat
 from wattline.predictors.cortex.image import Image
 from wattline.predictors.cortex.instruction import Instruction
 
+STACKS_TRUNCATED = Caveat(
+    "stacks_truncated",
+    "there were too many call stacks to keep, so inclusive figures are approximate",
+)
 _DEEPEST = 100
 _KEPT = 2  # outermost callers of a stack that is truncated
 

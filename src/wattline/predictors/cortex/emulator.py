@@ -7,6 +7,7 @@ from wattline.core.caveat import Caveat, listed
 from wattline.core.errors import WattlineError
 from wattline.predictors.cortex.board import Board
 from wattline.predictors.cortex.call import Call, Value
+from wattline.predictors.cortex.callstack import STACKS_TRUNCATED
 from wattline.predictors.cortex.cpu import BadAccessError, Cpu
 from wattline.predictors.cortex.execution import Execution
 from wattline.predictors.cortex.image import Image
@@ -159,7 +160,4 @@ def _caveats(machine: Machine, from_reset: bool) -> Iterator[Caveat]:
             )
             break
     if machine.flow.stacks.truncated:
-        yield Caveat(
-            "stacks_truncated",
-            "there were too many call stacks to keep, so inclusive figures are approximate",
-        )
+        yield STACKS_TRUNCATED

@@ -1,6 +1,6 @@
 """Pricing firmware without running it: every block, once for each pass of the loops around it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from wattline.core.errors import WattlineError
 from wattline.predictors.cortex.board import Board
 from wattline.predictors.cortex.bounds import Bounds
 from wattline.predictors.cortex.call import Value, integer_arguments
+from wattline.predictors.cortex.callstack import STACKS_TRUNCATED
 from wattline.predictors.cortex.execution import Execution, Step, Stretch
 from wattline.predictors.cortex.flow import Flow
 from wattline.predictors.cortex.graph import BasicBlock, Graph, Loop
@@ -17,6 +18,7 @@ from wattline.predictors.cortex.instruction import Instruction
 from wattline.predictors.cortex.listing import Listing
 
 _MOST_STACKS = 16  # of one function; the rest keep only their outermost and innermost calls
+_MOST_STEPS = 300_000  # over all stacks; past this, the rarest lose their callers
 _MOST_VERSIONS = 8  # of one function, for different constant arguments
 _DEEPEST = 100
 
@@ -31,6 +33,9 @@ class _Summary(NamedTuple):
 
     steps: list[Step]
     calls: list[tuple[int, _Callee, int]]  # from where, and how many times
+
+
+_Stacks = dict[_Callee, Counter[tuple[int, ...]]]  # how often each is called, by its callers
 
 
 def estimate(
@@ -79,6 +84,7 @@ class _Analysis:
             "recursion": set(),
             "indirect": set(),
         }
+        self._truncated = False
         self.versions: Counter[int] = Counter()
         self.used_bounds: set[str] = set()
         self.loop_names: set[str] = set()
@@ -192,16 +198,44 @@ class _Analysis:
             self._gaps["indirect"].add(name)
 
     def stretches(self, roots: list[_Callee]) -> Iterator[Stretch]:
-        stacks: dict[_Callee, Counter[tuple[int, ...]]] = {root: Counter([()]) for root in roots}
-        for callee, summary in reversed(self._summaries.items()):
-            kept: Counter[tuple[int, ...]] = Counter()
-            for at, (callers, times) in enumerate(stacks.get(callee, Counter()).most_common()):
-                kept[callers if at < _MOST_STACKS else callers[:1] + callers[1:][-1:]] += times
-            for callers, times in kept.items():
-                steps = [Step(*s[:2], s.times * times, s.cycles * times) for s in summary.steps]
+        stacks = self._stacks(roots)
+        for depth in (1, 0):
+            rare = self._too_rare(stacks)
+            for callee, found in stacks.items():
+                stacks[callee] = Counter()
+                for callers, times in found.items():
+                    self._truncated |= times <= rare and len(callers) > depth
+                    stacks[callee][callers[:depth] if times <= rare else callers] += times
+        for callee, found in stacks.items():
+            once = self._summaries[callee].steps
+            for callers, times in found.items():
+                steps = [Step(*s[:2], s.times * times, s.cycles * times) for s in once]
                 yield Stretch(callers, self._clocking, steps)
+
+    def _stacks(self, roots: list[_Callee]) -> _Stacks:
+        calls: _Stacks = defaultdict(Counter, {root: Counter([()]) for root in roots})
+        stacks: _Stacks = defaultdict(Counter)
+        for callee, summary in reversed(self._summaries.items()):
+            for at, (callers, times) in enumerate(calls.pop(callee, Counter()).most_common()):
+                kept = callers if at < _MOST_STACKS else callers[:1] + callers[1:][-1:]
+                self._truncated |= kept != callers
+                stacks[callee][kept] += times
+            for callers, times in stacks[callee].items():
                 for address, inner, each in summary.calls:
-                    stacks.setdefault(inner, Counter())[*callers, address] += times * each
+                    calls[inner][*callers, address] += times * each
+        return stacks
+
+    def _too_rare(self, stacks: _Stacks) -> int:
+        """Stacks that are called so often or less do not fit."""
+        steps: Counter[int] = Counter()
+        for callee, found in stacks.items():
+            for times in found.values():
+                steps[times] += len(self._summaries[callee].steps)
+        room = _MOST_STEPS
+        for times in sorted(steps, reverse=True):
+            if (room := room - steps[times]) < 0:
+                return times
+        return 0
 
     def caveats(self) -> Iterator[Caveat]:
         cached = self._clocking.wait_states and self._clocking.cache
@@ -218,3 +252,5 @@ class _Analysis:
         }.items():
             if self._gaps[code]:
                 yield Caveat(f"static-{code}", f"{text} {listed(sorted(self._gaps[code]))}")
+        if self._truncated:
+            yield STACKS_TRUNCATED

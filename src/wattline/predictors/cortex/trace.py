@@ -9,6 +9,7 @@ from itertools import chain
 from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
 from wattline.predictors.cortex.board import Board
+from wattline.predictors.cortex.callstack import STACKS_TRUNCATED
 from wattline.predictors.cortex.counter import PythonCounter
 from wattline.predictors.cortex.execution import Clocking, Execution
 from wattline.predictors.cortex.flow import Block, Flow
@@ -193,7 +194,7 @@ class _Follower:
             "trace",
             ended_at=last.address if last else None,
             exception_cycles=self._exception_cycles,
-            caveats=[caveat],
+            caveats=[caveat, *[STACKS_TRUNCATED] * self.flow.stacks.truncated],
         )
 
     def _last(self, node: int) -> Instruction | None:

@@ -88,7 +88,7 @@ def estimate(path: str | os.PathLike[str], board: Any, **options: Any) -> Estima
         total.instructions,
         bill.fitted.facts["power_model"] if bill.fitted else None,
         None if run.ending in _NOT_RUN else results,
-        [*run.caveats, *bill.power_caveats()],
+        [*(one for one in run.caveats if one.code != "stacks_truncated"), *bill.power_caveats()],
     )
 
 
