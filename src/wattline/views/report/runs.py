@@ -4,6 +4,7 @@ import os
 from collections.abc import Sized
 from typing import Any
 
+from wattline.analysis.parallel import for_each
 from wattline.core.profile import Profile
 from wattline.core.results import NodeProfile
 from wattline.views.job import job_facts
@@ -37,26 +38,29 @@ def run_data(profile: Profile, code: Code, *, source: bool) -> dict[str, Any]:
     region_numbers = {name: index for index, name in enumerate(regions)}
     name = profile.recording.name
     file = os.path.basename(name) if os.path.isfile(name) else None
-    nodes = []
-    for index, node in enumerate(profile.nodes):
+    stretches = (
+        _allowance(profile, *_STRETCHES) * _STRETCH_BYTES // (_STRETCH_BYTES + len(counters))
+    )
+    readings = _allowance(profile, *_READINGS)
+
+    def node_data(index: int) -> dict[str, Any]:
+        node = profile.nodes[index]
         clock = Clock.spanning(node.duration_s)
-        stretches = _allowance(profile, *_STRETCHES) * _STRETCH_BYTES
-        work = Work(node, clock, stretches // (_STRETCH_BYTES + len(counters)))
-        steps = _allowance(profile, *_READINGS) // (len(node.domains) + len(CAUSES) + 1)
-        nodes.append(
-            {
-                "name": node.name,
-                "is_network": node.is_network,
-                "offset_s": node.placing.offset_s,
-                "duration_s": node.duration_s,
-                "tick_s": clock.tick_s,
-                "power": power_curves(node, clock, steps, work.curves()),
-                "usage": usage_curves(node, clock, steps // 4),
-                "costs": work.costs(code.stack_of[index], counters),
-                "spans": work.spans(region_numbers, counters),
-                **_tasks(node),
-            }
-        )
+        work = Work(node, clock, stretches)
+        steps = readings // (len(node.domains) + len(CAUSES) + 1)
+        return {
+            "name": node.name,
+            "is_network": node.is_network,
+            "offset_s": node.placing.offset_s,
+            "duration_s": node.duration_s,
+            "tick_s": clock.tick_s,
+            "power": power_curves(node, clock, steps, work.curves()),
+            "usage": usage_curves(node, clock, steps // 4),
+            "costs": work.costs(code.stack_of[index], counters),
+            "spans": work.spans(region_numbers, counters),
+            **_tasks(node),
+        }
+
     return {
         "title": profile.command or file or "A run",
         "file": file,
@@ -67,7 +71,7 @@ def run_data(profile: Profile, code: Code, *, source: bool) -> dict[str, Any]:
         "has_source": source,
         "counters": counters,
         "regions": regions,
-        "nodes": nodes,
+        "nodes": for_each(node_data, len(profile.nodes)),
         "code": code.data(),
         "sources": source_files(profile.nodes, text=source),
     }

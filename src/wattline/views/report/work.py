@@ -7,7 +7,7 @@ import numpy as np
 
 from wattline.analysis.sharing import idle_rates, mean_over
 from wattline.analysis.slices import spread
-from wattline.core.arrays import Floats, Ints, ratio, running_total
+from wattline.core.arrays import Floats, Ints, quantile, ratio, running_total
 from wattline.core.results import NodeProfile
 from wattline.views.report.curves import Clock, cause_j
 from wattline.views.report.stretches import Stretches
@@ -47,6 +47,8 @@ class Work:
         stretches = Stretches(track, stack_of[costs.stack], costs.start, costs.end, amounts)
         packed = stretches.packed(self._clock, self._most, 2 * len(node.threads))
         packed["amounts"]["idle_j"]["by_label"] = None  # code bears no idle
+        if node.is_thinned and len(track):  # some were joined before they came here
+            packed["window_s"] = max(packed["window_s"], quantile(costs.end - costs.start, 0.5))
         return packed
 
     def spans(self, number: Mapping[str, int], counters: Sequence[str]) -> dict[str, Any]:
