@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--keep", metavar="FOLDER", help="keep each run's recording here")
     add("--recording", metavar="FILE", help="each run writes this, as a batch script may")
     add_view_options(parser)
-    add_trial_options(parser)
+    add_trial_options(parser, logs=False)
 
 
 def execute(arguments: argparse.Namespace) -> int:

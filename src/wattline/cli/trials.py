@@ -20,7 +20,9 @@ _BAR_CELLS = 24
 _REDRAW_S = 0.1
 
 
-def add_trial_options(parser: argparse.ArgumentParser, warmup: int = 0) -> None:
+def add_trial_options(
+    parser: argparse.ArgumentParser, warmup: int = 0, *, logs: bool = True
+) -> None:
     """The caller puts `prepare` and `cleanup` into its candidates."""
     add = parser.add_argument_group("trials").add_argument
     add("-w", "--warmup", type=int, default=warmup, metavar="N", help=f"unmeasured runs ({warmup})")
@@ -30,8 +32,10 @@ def add_trial_options(parser: argparse.ArgumentParser, warmup: int = 0) -> None:
     add("--check", metavar="CMD", help="gets each run's output on stdin, and must exit with 0")
     add("--same-output", action="store_true", help="every run must print what the first did")
     add("--show-output", action="store_true", help="pass the commands' output on to stderr")
-    add("--log", metavar="FILE", help="keep every trial here, and resume from it")
-    add("--seed", type=int, metavar="S", help="makes the random choices repeatable")
+    parser.set_defaults(log=None, seed=None)
+    if logs:
+        add("--log", metavar="FILE", help="keep every trial here, and resume from it")
+        add("--seed", type=int, metavar="S", help="makes the random choices repeatable")
     add_meter_option(parser)
 
 
