@@ -6,6 +6,7 @@ import pytest
 from elftools.dwarf.callframe import FDE
 from elftools.elf.elffile import ELFFile
 from support.commands import by_name, codes, measured, needs, shown, start, wait_for, wattline
+from support.runtimes import table
 from support.simulation import PROGRAMS, compile_c, misplaced
 
 from wattline.record.native import cfi
@@ -31,16 +32,16 @@ def test_stacks_without_frame_pointers(perf, built, tmp_path, flags):
         program = compile_c("native.c", tmp_path, "-fomit-frame-pointer", *flags)
     except subprocess.CalledProcessError:
         pytest.skip(f"the compiler cannot link with {flags}")
-    result = measured("profile", program, 0.25, output=tmp_path / "r", prefix=[built("ordinary.c")])
+    result = measured("profile", program, 0.15, output=tmp_path / "r", prefix=[built("ordinary.c")])
     program.unlink()
     rows = by_name(result)
     for name in ("inlined", "(kernel)"):
-        assert 0.15 < rows[name]["cpu_s"] < 0.4, name
+        assert 0.09 < rows[name]["cpu_s"] < 0.24, name
     found = shares(result)
     for name in ("holds_inlined", "big_frame", "recursive", "through_libc"):
         assert found[name] == pytest.approx(0.2, abs=0.1), name
     assert found["main"] > 0.65 and found.get("sleeper", 0) < 0.01
-    line = by_name(shown(tmp_path / "r", "line"))["inlined"]
+    line = by_name(table(tmp_path / "r", "line"))["inlined"]
     assert (line["file"], line["line"]) == (str(PROGRAMS / "native.c"), HOT_LINE)
     assert "hot line" in line["source"]
 
@@ -107,8 +108,18 @@ def test_other_languages(perf, tmp_path, file, source, build, hot, caller):
     subprocess.run([*build.split(), file], cwd=tmp_path, check=True)
     found = shares(measured("profile", tmp_path / "p", output=tmp_path / "r"))
     assert found[hot] > 0.8 and found[caller] > 0.8
-    line = by_name(shown(tmp_path / "r", "line"))[hot]
+    line = by_name(table(tmp_path / "r", "line"))[hot]
     assert (line["file"], line["line"]) == (str(tmp_path / file), 3)
+
+
+def test_a_stack_that_is_too_deep_to_follow_is_owned_up_to(perf, tmp_path):
+    (tmp_path / "deep.c").write_text(
+        "volatile int n; void down(int depth) { if (depth) down(depth - 1);\n"
+        "while (n < 100000000) n++; }\nint main(void) { down(2000); }\n"
+    )
+    assert "stacks_cut_short" in codes(
+        measured("profile", compile_c(tmp_path / "deep.c", tmp_path, "-O0"))
+    )
 
 
 def test_equal_time_and_different_watts(perf, built, machine):

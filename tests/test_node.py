@@ -1,6 +1,8 @@
+import ctypes
 import os
 import signal
 import subprocess
+from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
@@ -16,6 +18,7 @@ from support.runtimes import (
 )
 from support.simulation import PROGRAMS, compile_c
 
+from wattline.record.memory import Memory, Witness
 from wattline.record.node.positions import BytecodeOffsets, Positions
 
 SCRIPT = PROGRAMS / "shares.cjs"
@@ -64,7 +67,7 @@ def test_inlined_and_unoptimised_code_in_a_module_with_wide_characters(perf, opt
 
 @needs_node
 def test_the_engines_work_is_the_calling_lines(perf):
-    result = measured("profile", "node", SCRIPT, "parse", 0.6, by="line")
+    result = measured("profile", "node", SCRIPT, "parse", 0.3, by="line")
     top = max((row for row in result["rows"] if row["file"]), key=lambda row: row["cpu_s"])
     assert (top["name"], top["line"]) == ("parse", line_marked(SCRIPT, "the parsing line"))
 
@@ -121,6 +124,18 @@ def test_another_program_called_node_is_ordinary(perf, tmp_path):
     result = measured("profile", namesake, 39, by="function")
     assert result["rows"][0]["file"].endswith("calls.c")
     assert "node_unreadable" not in codes(result)
+
+
+def test_what_was_read_from_an_object_is_forgotten_when_another_that_it_rests_on_moves():
+    """A function's lines come from its script's text, which is unreadable during a collection."""
+    words = (ctypes.c_int64 * 2)()
+    with closing(Memory(os.getpid())) as memory:
+        function, script = (Witness(memory, ctypes.addressof(words) + at, 8) for at in (0, 8))
+        function.rests_on = script
+        memory.turn += 1
+        assert function.holds()
+        words[1], memory.turn = 1, memory.turn + 1
+        assert not function.holds()
 
 
 def variable_length(value):

@@ -44,7 +44,10 @@ if (work === "family") {
   console.log("started");
   const step = { shares: both, litter, parse, calls: () => fib(25) }[work];
   const used = () => process.cpuUsage().user / 1e6;
-  for (let x = 1, end = used() + Number(seconds); used() < end; ) x = step(x);
+  // On a busy machine, asking for CPU time is where a thread gets preempted, so it is asked seldom.
+  for (let x = 1, end = used() + Number(seconds); used() < end; ) {
+    for (const until = Date.now() + 50; Date.now() < until; ) x = step(x);
+  }
   console.error("done");
   if (ending) process.exit(Number(ending));
 }

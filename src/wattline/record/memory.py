@@ -78,6 +78,7 @@ class Witness:
         self._memory, self._address = memory, address
         self._seen = memory.read(address, size)
         self._turn = memory.turn
+        self.rests_on: Witness | None = None  # of another object, from which ours was worked out
 
     def holds(self) -> bool:
         if self._turn != self._memory.turn:
@@ -86,6 +87,8 @@ class Witness:
                 if self._memory.up_to(self._address, len(self._seen)) not in (self._seen, b""):
                     return False
             except Unreadable:
+                return False
+            if self.rests_on and not self.rests_on.holds():
                 return False
             self._turn = self._memory.turn
         return True

@@ -115,13 +115,15 @@ class Observer:
         self.usage.begin(self.start_ns)
         if self.poller.quick.sensors:
             jobs.append(self.poll_job)
+        # Before the others: if our waking has preempted the program, its stack is fair only now.
+        sampling = self.stacks.jobs(has_perf=bool(self.activity.perf)) if self.stacks else []
+        jobs += sampling
         self.activity.begin(self.start_ns)
         jobs.append(Paced(self._read_usage, usage.PERIOD_S, budget=0.02))
         jobs += self.marks.jobs if self.marks else []
-        sampling = self.stacks.jobs(has_perf=bool(self.activity.perf)) if self.stacks else []
         is_default = self._settings.rate_hz in (None, DEFAULT_RATE_HZ)
         eased = [self.poll_job, *sampling] if is_default else sampling
-        jobs += [*sampling, easing(eased, self.start_ns), Paced(self.flush, _FLUSH_PERIOD_S)]
+        jobs += [easing(eased, self.start_ns), Paced(self.flush, _FLUSH_PERIOD_S)]
 
     def add_program(self, pid: int, name: str, since_ns: int) -> None:
         """One that has just been started."""

@@ -22,6 +22,12 @@ class Paced:
         self._period = int(period_s * NS_PER_S)
         self.due = min(self.due, now + self._period)
 
+    def end_rest(self) -> None:
+        """Runs at its next beat."""
+        if self.rest_s:
+            now = time.monotonic_ns()
+            self.rest_s, self.due = 0, min(self.due, now + (self.due - now) % self._period)
+
     def slow_to(self, period_s: float) -> None:
         self._period = max(self._period, int(period_s * NS_PER_S))
 

@@ -24,6 +24,7 @@ class Stacks:
         self.native = NativeSampler(journal, self._modules, self._python)
         self._tracer = Tracer(journal, tree, self.native)
         self._python_job = self._job(self._sample_python, budget=0.1)
+        self._python.when_expecting = self._python_job.end_rest
 
     def attach(self) -> None:
         for pid in self._tree.members:
@@ -37,7 +38,7 @@ class Stacks:
         if has_perf:
             return [self._python_job]
         discovery = Paced(self._tree.discover, PERIOD_S, budget=0.02)
-        return [discovery, self._python_job, self._job(self._tracer.sample, budget=0.15)]
+        return [self._python_job, self._job(self._tracer.sample, budget=0.15), discovery]
 
     def name_new_code(self) -> None:
         """Done as the run goes, so that a recorder that is killed leaves names behind."""

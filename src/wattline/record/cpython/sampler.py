@@ -1,6 +1,7 @@
 """Finds the Python processes in the tree, and samples their running threads."""
 
 import os
+from collections.abc import Callable
 
 from wattline.core.frame import Frame
 from wattline.core.schema import CLOCK_WALL, SAMPLES
@@ -28,6 +29,7 @@ class _Search:
 
 class PythonSampler:
     def __init__(self, journal: Journal, tree: ProcessTree) -> None:
+        self.when_expecting: Callable[[], object] = lambda: None
         self.threads: set[int] = set()  # those that were in Python code when last seen running
         self.unreadable: set[int] = set()  # processes whose stacks are left to the native sampler
         self.is_told = False  # of each interpreter that is mapped, so others are seldom searched
@@ -46,6 +48,7 @@ class PythonSampler:
 
     def expect(self, pid: int) -> None:
         """It has mapped an interpreter, or was forked from a process that had."""
+        self.when_expecting()
         self._expected.add(pid)
         self._searches.pop(pid, None)
         self.unreadable.discard(pid)

@@ -64,7 +64,7 @@ class Engine(ABC):
     def __init__(self, journal: Journal, memory: Memory, library: str) -> None:
         self.memory = memory
         self._journal = journal
-        self._library = library
+        self.library = library
         self._module = Module(journal, f"{self.language} code", None, main=False)
         self._chains: dict[tuple[Frame, ...], int] = {(): NONE}
         self._chores = {journal.location(GC), journal.location(JIT)}
@@ -110,13 +110,13 @@ class Engine(ABC):
         """
         if not any(module is self._module and place != NONE for place, _, module in sites):
             native = [place for place, _, _ in reversed(sites) if place != NONE]
-            if native and not any(module.name == self._library for _, _, module in sites):
+            if native and not any(module.name == self.library for _, _, module in sites):
                 return native
             return [self._journal.location(Frame(f"({self.name})")), *native]
         locations = []
         foreign = False
         for place, _, module in reversed(sites):
-            if module is self._module or module.name == self._library:
+            if module is self._module or module.name == self.library:
                 foreign = False
             elif not foreign:
                 foreign = not _SUPPORT.fullmatch(module.name)

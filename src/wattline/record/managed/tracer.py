@@ -18,6 +18,7 @@ from wattline.record.tree import ProcessTree
 
 PERIOD_S = 0.01
 _MOST_THREADS_A_TURN = 16
+_LEAST_PROGRESS_NS = 2_000_000
 _MOST_REFUSALS = 20
 _CLOSE_PATIENCE_S = 0.5
 
@@ -29,6 +30,7 @@ class _Process:
         self.cpu_ns: int | None = None
         self.mappings: set[procfs.Mapping] = set()  # empty until one may hold an engine
         self.refusals = 0
+        self.asked_at_ns: dict[int, int] = {}  # each thread's CPU time when it was last asked
 
 
 class Tracer:
@@ -117,13 +119,21 @@ class Tracer:
 
     def _running_threads(self, pid: int, now: int, period: int) -> list[tuple[int, int]]:
         engine = self._native.engines.of(pid)
-        found = []
-        for tid in procfs.tids(pid):
-            if tid not in self._asked and procfs.state(pid, tid) == procfs.RUNNING:
-                if engine and (chore := engine.chore(tid)):
-                    self._add(now, tid, [self._journal.location(chore)], period)
-                elif not self._native.is_python_thread(tid):
-                    found.append((pid, tid))
+        found, tids = [], procfs.tids(pid)
+        process = self._processes[pid]
+        before = process.asked_at_ns = {tid: process.asked_at_ns.get(tid, 0) for tid in tids}
+        for tid in tids:
+            if tid in self._asked or procfs.state(pid, tid) != procfs.RUNNING:
+                continue
+            # One that has only waited for a CPU is where it was, and a stop would cost it its turn.
+            cpu_ns = procfs.thread_cpu_ns(pid, tid) or 0
+            if cpu_ns - before[tid] < _LEAST_PROGRESS_NS:
+                continue
+            before[tid] = cpu_ns
+            if engine and (chore := engine.chore(tid)):
+                self._add(now, tid, [self._journal.location(chore)], period)
+            elif not self._native.is_python_thread(tid):
+                found.append((pid, tid))
         return found
 
     def _ask(self, pid: int, tid: int, period: int) -> None:

@@ -20,7 +20,7 @@ _LIGHT_DEBUG_BYTES = 2 * 2**20
 _LIGHT_SYMBOL_TABLE_BYTES = 2 * 2**20
 _NAMING_TURN_S = 0.02
 # Large debug information is read only for a library that does some of the work itself. The
-# system's, whose lines no user can change, only for one that does much of it.
+# system's or a runtime's, whose lines no user can change, only for one that does much of it.
 _WORTHWHILE, _WORTHWHILE_IN_SYSTEM = (0.01, 5), (0.1, 100)  # a share of the samples, and a count
 _MOST_OPEN_MODULES = 200
 
@@ -33,6 +33,7 @@ class Module:
         self.name = os.path.basename(path)
         self.binary = binary
         self.is_python = is_interpreter(path)
+        self.is_runtime = self.is_python  # or else found to hold a JVM or V8
         self.is_shown = False  # in a stack that was kept; until then nothing in it needs a name
         self.own_samples = 0
         self._journal = journal
@@ -71,8 +72,9 @@ class Module:
     def name_fully(self, all_samples: float) -> None:
         if self._unnamed and self._symbols is None:
             self._open_symbols(math.inf)
-        share, count = _WORTHWHILE_IN_SYSTEM if _is_systems(self._debug) else _WORTHWHILE
-        worthwhile = self._main or self.own_samples > max(share * all_samples, count)
+        is_users = not (self.is_runtime or _is_systems(self._debug))
+        share, count = _WORTHWHILE if is_users else _WORTHWHILE_IN_SYSTEM
+        worthwhile = (self._main and is_users) or self.own_samples > max(share * all_samples, count)
         if self._debug and self._debug.unchanged and worthwhile:
             self._symbols = DebugSymbols.of(self._debug, self.name) or self._symbols
             self._unnamed = list(self._sites)
@@ -94,8 +96,7 @@ class Module:
         with suppress(*MALFORMED):
             if self._debug is None:
                 self._debug = binary if binary.debug_bytes else binary.separate_debug_file()
-            is_light = self._debug and self._debug.debug_bytes <= _LIGHT_DEBUG_BYTES
-            if self._debug and is_light and not _is_systems(self._debug):
+            if self._debug and _is_light(self._debug) and not _is_systems(self._debug):
                 self._symbols = DebugSymbols.of(self._debug, self.name)
                 if self._debug is not binary:
                     self._debug.file.close()
@@ -113,6 +114,12 @@ class Module:
         nameless = f"{self.name}+{start:#x}" if start else f"({self.name})"
         location = self._sites[address][0]
         self._journal.name_location(location, frames or [Frame(nameless, module=self.name)])
+
+
+def _is_light(debug: Binary) -> bool:
+    """Its symbols are read with it, and Node has ten times as much of those."""
+    tables = filter(None, map(debug.section, (".symtab", ".strtab")))
+    return bool(debug.debug_bytes + sum(one["sh_size"] for one in tables) <= _LIGHT_DEBUG_BYTES)
 
 
 def _is_systems(debug: Binary | None) -> bool:

@@ -156,6 +156,8 @@ class NativeSampler:
             return []
         for module in modules:
             module.is_shown = True
+            if engine and module.name == engine.library:
+                module.is_runtime = True
         self._unwound += 1
         self._deep_stacks += len(stack) >= self.stack_bytes
         self._cut_short += not whole

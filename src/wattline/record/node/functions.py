@@ -22,6 +22,7 @@ _DEBUG_INFO_FIELDS = 4
 class Script(NamedTuple):
     file: str | None
     line_ends: Sequence[int] | None  # None if the text cannot be read
+    witness: Witness | None = None
 
     def line_of(self, position: int | None) -> int | None:
         if position is None or self.line_ends is None:
@@ -68,6 +69,7 @@ class Functions:
         if owner is None:
             return Function(None, Script(None, None), {}), witness
         script = self._scripts(owner)
+        witness.rests_on = script.witness  # its text is unreadable while the collector moves it
         scope = heap.field(shared, self._name)
         compiled = heap.type_of(scope) == self._scope_type
         name, start = self._describe(scope) if compiled else (heap.name(scope), None)
@@ -105,7 +107,8 @@ class Functions:
         with suppress(Unreadable):
             text = heap.code_units(heap.field(script, self._source))
             line_ends = array("I", map(re.Match.start, _LINE_END.finditer(text)))
-        return Script(_path(heap.name(heap.field(script, self._file))), line_ends), witness
+        file = _path(heap.name(heap.field(script, self._file)))
+        return Script(file, line_ends, witness), witness
 
 
 def _path(name: str) -> str:

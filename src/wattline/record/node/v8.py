@@ -65,7 +65,7 @@ class V8(Engine):
         if rule is not FOLLOW_FRAME_POINTER:  # it has unwind tables, so it is C++
             chore = self._constants.chore_at(address - self._bias)
             return (self._locate(chore), rule) if chore else None
-        if module.binary and module.name != self._library:
+        if module.binary and module.name != self.library:
             return None
         # One object that has moved need not cost the callers.
         with suppress(Unreadable):
