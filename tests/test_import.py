@@ -164,7 +164,7 @@ def test_a_pause_of_the_meter_server_is_a_gap(read):
     assert read('time_s,"nic, modelled (W)",phase\n' + rows).origin == "modelled"
     profile = read("time_s,power_w,phase\n" + rows)
     assert profile.total_j == 30
-    assert list(notes(profile)) == ["gap"]
+    assert list(notes(profile)) == ["gap", "region_gap"]
 
 
 def test_a_long_silence_is_a_gap(read):
@@ -321,6 +321,8 @@ def minute(header, row):
         ("", "[@] 50 W", {}),
         ("time,host,gpu,power_w", "@,a,0,10\n@,a,1,10\n@,b,0,10\n@,b,1,20", {}),
         ("time,host,gpu,power_w", "@,a,0,25\n@,a,1,25\n@,b,0,9\n@,b,1,9", {"column": "a"}),
+        ("time,socket,power_w", "@,0,20\n@,1,30", {}),
+        ("time,rack,outlet,power_w", "@,A,x,10\n@,A,y,10\n@,B,x,10\n@,B,y,20", {}),
         ("channel,time,power_w", "L1,@,20\nL2,@,30\ntotal,@,50", {}),
         ("", "@,123 INFO power=50000mW voltage=230.1V", {}),
         ("", "#     Instantaneous power reading:   50 Watts", {}),
@@ -333,10 +335,20 @@ def test_only_what_was_drawn_is_counted(read, header, row, options):
     assert (profile.total_j, profile.duration_s) == pytest.approx((3000, 60))
 
 
-@pytest.mark.parametrize("name", ["host", "server"])
+@pytest.mark.parametrize("name", ["host", "outlet"])
 def test_more_devices_than_the_first_rows_show_are_added_up(read, name):
     rows = (f"{second},n{host},2\n" for second in range(4) for host in range(250))
     assert read(f"time_s,{name},power_w\n" + "".join(rows)).total_j == pytest.approx(1500)
+
+
+def test_the_counters_of_devices_in_any_order_are_counters(read):
+    zones = [("package-0", 9000, 45), ("dram", 3, 5)]
+    rows = (
+        f"{second},{name},{first + watts * second}\n"
+        for second in range(61)
+        for name, first, watts in random.Random(second).sample(zones, 2)
+    )
+    assert read("time_s,zone,energy_j\n" + "".join(rows)).total_j == pytest.approx(3000)
 
 
 def test_a_load_in_a_column_called_gpu_names_no_device(read):
@@ -359,6 +371,9 @@ def test_a_damaged_json_array_is_refused_and_not_cut_short(read):
 def test_a_state_that_alternates_is_not_a_device(read):
     rows = (f"{second},{'ab'[second % 2]},50\n" for second in range(61))
     assert read("time_s,mode,power_w\n" + "".join(rows)).total_j == pytest.approx(3000)
+    edges = (f"{(row + 1) // 2},{'ab'[row // 2 % 2]},50\n" for row in range(120))
+    profile = read("time_s,mode,power_w\n" + "".join(edges))
+    assert profile.total_j / profile.duration_s == pytest.approx(50)
 
 
 def test_readings_faster_than_their_stamps_weigh_the_same(read):

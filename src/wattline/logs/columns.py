@@ -1,6 +1,7 @@
 """Decides which columns of a table are its readings, and what each of them is."""
 
 import re
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,10 @@ from wattline.logs.formats import Wanted
 from wattline.logs.options import RULES, Options
 from wattline.logs.sheet import READING_NAME, Sheet, is_number
 from wattline.logs.source import Source
-from wattline.logs.table import column_key, parse_number
+from wattline.logs.table import column_key
 from wattline.logs.units import WATTS, Unit, header_unit, parse_unit, split_unit
 
-UNITS_NAME = "units?|unit_of_measurement"
+UNITS_NAME = "units?|(attributes_)?unit_of_measurement"
 _READINGS = ("power", "energy", "current")  # in the order in which they are preferred
 _POWER_NAME = r"(.*_)?a?(power|pwr)"
 _POWER_FACTOR = r"(.*_)?(power_?factor|pf|cos_?(phi|φ))(_.*)?"
@@ -73,9 +74,13 @@ def named_column(sheet: Sheet, name: str, source: Source, option: str) -> int:
 
 
 def choose_columns(
-    sheet: Sheet, options: Options, source: Source, taken: set[int], mark: str
+    sheet: Sheet,
+    options: Options,
+    source: Source,
+    clock: tuple[int, ...],
+    keys: tuple[int, ...],
+    mark: str,
 ) -> list[Column]:
-    """`taken` are the columns of times and keys."""
     described = _described(sheet)
     if options.column and sheet.format is not formats.PERF_STAT:
         indices = [named_column(sheet, name, source, "--column") for name in options.column]
@@ -83,7 +88,7 @@ def choose_columns(
     elif described:
         chosen = described
     else:
-        index = _only_reading(sheet, source, taken)
+        index = _only_reading(sheet, source, {*clock, *keys})
         chosen = {index: Wanted("", sheet.format.component)}
     names = {index: domain_name(_name(sheet, index), one.role) for index, one in chosen.items()}
     columns = []
@@ -98,7 +103,7 @@ def choose_columns(
             names[index],
             component,
             sheet.format.name,
-            _rule(sheet, index, unit, options, source, mark),
+            _rule(sheet, index, unit, options, source, keys, mark),
             inside=names.get(_holder(sheet, index, wanted, chosen)),
             origin="modelled" if index in sheet.find(_MODELLED) else sheet.format.origin,
             shown_only=wanted.shown_only,
@@ -120,8 +125,7 @@ def _power_factor(sheet: Sheet, source: Source, mark: str) -> tuple[int, Unit] |
     found = [one for one in sheet.find(_POWER_FACTOR) if sheet.mostly(one, is_number)]
     if not found:
         return None
-    values = (parse_number(cell, mark) or 0.0 for cell in sheet.cells(found[0]))
-    if len(found) > 1 or max(map(abs, values)) > 1.01:
+    if len(found) > 1 or any(abs(value) > 1.01 for value in sheet.numbers(found[0], mark)):
         raise source.error(
             "has alternating current, but not one power factor from 0 to 1 for it: pass --column "
             "with its active power"
@@ -232,7 +236,13 @@ def _beside(sheet: Sheet, reading: int, quantity: str) -> tuple[int, Unit] | Non
 
 
 def _rule(
-    sheet: Sheet, index: int, unit: Unit, options: Options, source: Source, mark: str
+    sheet: Sheet,
+    index: int,
+    unit: Unit,
+    options: Options,
+    source: Source,
+    keys: tuple[int, ...],
+    mark: str,
 ) -> Kind:
     is_energy = unit.quantity == "energy"
     if options.rule:
@@ -245,12 +255,17 @@ def _rule(
         return sheet.format.energy_rule
     if index in sheet.find(_PER_STEP):
         return "steps"
-    values = [parse_number(split_unit(cell)[0], mark) for cell in sheet.cells(index)]
-    changes = np.diff([value for value in values if value is not None])
+    by_device = defaultdict(list)
+    for row in sheet.sample:
+        by_device[tuple(row[one] for one in keys if one < len(row))].append(row)
+    series = (
+        sheet._replace(sample=tuple(rows)).numbers(index, mark) for rows in by_device.values()
+    )
+    changes = np.concatenate([np.diff(values) for values in series])
     rises, falls = np.sum(changes > 0), np.sum(changes < 0)
     if index in sheet.find(_RISING) or rises > 1.5 * falls + 3 * np.sqrt(falls):
         return "counter"
-    if min(rises, falls) >= 3 and not len(sheet.find(sheet.format.keys)):
+    if min(rises, falls) >= 3:
         return "steps"
     raise source.error(
         f"does not show whether {_name(sheet, index)} is a running total or each interval's own "

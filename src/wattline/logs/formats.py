@@ -98,7 +98,8 @@ TURBOSTAT = Format(
 OTII = Format("otii", needs=("timestamp", "value"), units=(("timestamp", SECONDS),))
 GENERIC = Format(
     "table",
-    keys="gpu|gpu_id|gpu_index|device|device_id|channel|sensor|entity_id|host|hostname|node|field",
+    keys="gpu|gpu_id|gpu_index|device|device_id|channel|sensor|entity_id|field"
+    "|host|hostname|node|server|machine|instance",
     phases="phase|region|stage",
 )
 

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,16 +10,16 @@ import numpy as np
 from wattline.core.errors import WattlineError
 from wattline.logs import formats
 from wattline.logs.columns import UNITS_NAME, Column, choose_columns, named_column, unit_of
+from wattline.logs.keys import device_columns
 from wattline.logs.options import Options
 from wattline.logs.sheet import TIME_NAME, Sheet, is_number
 from wattline.logs.source import Source
-from wattline.logs.stamps import DAY_S, Stamps, is_stamp
-from wattline.logs.table import SUMMARY, column_key, decimal_marks, parse_number
+from wattline.logs.stamps import DAY_S, is_stamp
+from wattline.logs.table import SUMMARY, column_key, decimal_marks
 from wattline.logs.units import Unit, header_unit, parse_unit, split_unit
 
 UNIX_S = (8e8, 4e9)  # 1995 to 2096: only one unit puts a number in this range
 SERIAL_OF_1970_S = 25569 * DAY_S  # spreadsheets count days from the end of 1899
-_CROWD = 20  # rows at one moment, each with a label of its own
 FOOTER_LINES = 8
 _TOPOLOGY = "package|die|node|core|cpu"
 _NOT_THE_TIME = r"(.*_)?(cpu|user|sys|idle|gpu|zone|delta|step)_?time(_.*)?|time_?zone"
@@ -70,11 +69,12 @@ def plan(sheet: Sheet, options: Options, source: Source) -> Layout:
             sheet = sheet._replace(sample=rows)
     mark = options.decimal or _decimal_mark(sheet)
     timing = _timing(sheet, options, source, mark)
-    keys = _keys(sheet, timing, options)
+    clock = timing.number[:1] if timing.number else timing.stamp
+    keys = device_columns(sheet, () if options.phases else clock, mark)
     asked = _asked_devices(sheet, keys, options)
     options = replace(options, column=[name for name in options.column if name not in asked])
     numbers = dict([timing.number] if timing.number else [])
-    columns = choose_columns(sheet, options, source, {*timing.stamp, *numbers, *keys}, mark)
+    columns = choose_columns(sheet, options, source, clock, keys, mark)
     for column in columns:
         numbers |= dict(filter(None, (column.voltage, column.current, column.factor)))
         numbers[column.position] = column.unit
@@ -100,7 +100,7 @@ def _lists_parts(sheet: Sheet, index: int, mark: str) -> bool:
     if sheet.format is not formats.TURBOSTAT or not sheet.rows_per_header:
         return False
     first = sheet._replace(sample=sheet.sample[: sheet.rows_per_header])
-    total, *parts = _numbers(first, index, mark) or [0.0]
+    total, *parts = first.numbers(index, mark) or [0.0]
     return abs(total - sum(parts)) <= 0.05 * total
 
 
@@ -138,81 +138,6 @@ def _own_mark(sheet: Sheet, index: int, usual: str, source: Source) -> str:
     return "," if unclear else usual
 
 
-def _keys(sheet: Sheet, timing: Timing, options: Options) -> tuple[int, ...]:
-    """The columns that tell devices apart."""
-    found = sheet.find(sheet.format.keys)
-    if sheet.format is formats.PERF_STAT:
-        return tuple(found)
-    if sheet.format is formats.GENERIC:
-        named = [one for one in found if _names_devices(sheet, one)]
-        return (*named, *_taking_turns(sheet, named, timing, options))
-    if not sheet.has_header and sheet.format.keys:
-        found = [one for one in range(len(sheet.header)) if sheet.mostly(one, _names_gpu)]
-    # nvidia-smi names a GPU in several ways, of which some are the same for all.
-    devices = {one: sum(count > 1 for count in Counter(sheet.cells(one)).values()) for one in found}
-    best = max(devices, key=devices.__getitem__, default=None)
-    return (best,) if best is not None and devices[best] > 1 else ()
-
-
-def _names_devices(sheet: Sheet, index: int) -> bool:
-    """One name is enough: where series follow each other, a second may come much later."""
-    labels = sheet.cells(index)
-    if not sheet.mostly(index, is_number):
-        return 2 * len(labels) > len(sheet.sample)
-    if index in sheet.find("gpu|sensor"):  # under these, a number may be a load or a reading
-        return _come_round(labels)
-    return len(set(labels)) > 1 and all(label.isdecimal() for label in labels[:9])
-
-
-def _come_round(labels: list[str]) -> bool:
-    """Whether a few labels take turns, in the same order again and again."""
-    count = len(set(labels))
-    return (
-        1 < count <= len(labels) / 2
-        and len(set(pairwise(labels))) <= 2 * count
-        and sum(one != other for one, other in pairwise(labels)) > 0.9 * (len(labels) - 1)
-    )
-
-
-def _taking_turns(sheet: Sheet, named: list[int], timing: Timing, options: Options) -> list[int]:
-    """A column of any name that tells apart the rows of one moment, if `named` do not."""
-    clock = timing.number[:1] if timing.number else timing.stamp
-    if options.phases or not clock:
-        return []
-
-    def kinds(*columns: int) -> int:
-        return len({tuple(row[one] for one in columns if one < len(row)) for row in sheet.sample})
-
-    for index in range(min(len(sheet.header), 40)):
-        labels = sheet.cells(index)
-        if (
-            kinds(*named, index) == kinds(*named)
-            or index in (*clock, *sheet.find(sheet.format.phases))
-            or sheet.mostly(index, lambda cell: is_number(cell) or is_stamp(cell))
-        ):
-            continue
-        count = len(set(labels))
-        if _come_round(labels) and count <= len(labels) / 3 and _share_times(sheet, timing, count):
-            return [index]
-        # There may be too many devices for the sample to show them coming round.
-        if kinds(*clock, index) == len(sheet.sample) > _CROWD * kinds(*clock, *named):
-            return [index]
-    return []
-
-
-def _share_times(sheet: Sheet, timing: Timing, count: int) -> bool:
-    """Whether rounds of so many rows are written at once, unlike a state that alternates."""
-    if timing.number:
-        times = _numbers(sheet, timing.number[0], _decimal_mark(sheet))
-    else:
-        clocks = (re.search(r"\d+:[\d:.,]+", cell) for cell in sheet.cells(timing.stamp[-1]))
-        stamps = Stamps()
-        times = [stamps.seconds(clock[0]) or 0.0 for clock in clocks if clock]
-    steps = np.sort(abs(np.diff(times)))
-    within = len(steps) * (count - 1) // count
-    return within > 0 and bool(steps[within * 3 // 4] < np.median(steps[within:]) / 3)
-
-
 def _asked_devices(sheet: Sheet, keys: tuple[int, ...], options: Options) -> tuple[str, ...]:
     if not keys or sheet.format is formats.PERF_STAT:
         return ()
@@ -221,10 +146,6 @@ def _asked_devices(sheet: Sheet, keys: tuple[int, ...], options: Options) -> tup
         for name in options.column
         if not name.isdecimal() and not sheet.find(re.escape(column_key(name)) + r"(_[^\W_]+)?")
     )
-
-
-def _names_gpu(cell: str) -> bool:
-    return bool(re.fullmatch(r"GPU-[-\w]+|\w+:\w\w:\w\w\.\d", cell)) and not is_stamp(cell)
 
 
 def _timing(sheet: Sheet, options: Options, source: Source, mark: str) -> Timing:
@@ -301,13 +222,8 @@ def _repeats(sheet: Sheet, stamp: tuple[int, ...]) -> bool:
     return len(set(cells)) < 0.9 * len(cells)
 
 
-def _numbers(sheet: Sheet, index: int, mark: str) -> list[float]:
-    values = (parse_number(split_unit(cell)[0], mark) for cell in sheet.cells(index))
-    return [value for value in values if value is not None]
-
-
 def _rises(sheet: Sheet, index: int, mark: str) -> bool:
-    changes = np.diff(_numbers(sheet, index, mark))
+    changes = np.diff(sheet.numbers(index, mark))
     return not len(changes) or bool(np.sum(changes > 0) > 3 * np.sum(changes < 0))
 
 
@@ -319,7 +235,7 @@ def _time_unit(sheet: Sheet, index: int, options: Options, mark: str) -> Unit | 
         return unit
     if options.time_unit:
         raise WattlineError(f"--time-unit {options.time_unit} is not one such as s, ms, us or min")
-    first = next(iter(_numbers(sheet, index, mark)), 0.0)
+    first = next(iter(sheet.numbers(index, mark)), 0.0)
     for scale in (1.0, 1e-3, 1e-6, 1e-9):
         if UNIX_S[0] < first * scale < UNIX_S[1]:
             return Unit("time", scale)

@@ -76,6 +76,10 @@ class Sheet(NamedTuple):
         cells = (row[column].strip() for row in self.sample if column < len(row))
         return list(islice((cell for cell in cells if cell.casefold() not in MISSING), most))
 
+    def numbers(self, column: int, mark: str) -> list[float]:
+        values = (parse_number(split_unit(cell)[0], mark) for cell in self.cells(column))
+        return [value for value in values if value is not None]
+
     def mostly(self, column: int, test: Callable[[str], bool]) -> bool:
         cells = self.cells(column, 40)
         return 2 * sum(map(test, cells)) > len(cells)
