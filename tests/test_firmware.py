@@ -131,6 +131,17 @@ def test_arguments_without_debugging_information(tmp_path):
     assert scene(elf, "pick", arguments=["hex:0008", "1e0", "2.5"])[0].return_value == 20
 
 
+def test_a_function_that_the_compiler_specialised_is_not_called_as_it_was_written(tmp_path):
+    source = """volatile int many = 7, sink;
+    static __attribute__((noinline)) int scale(int k, int n) { sink = n; return n * k; }
+    int main(void) { return scale(3, many) + scale(3, many + 1); }"""
+    elf = build_firmware(source, tmp_path)
+    for options in ({"values": {"k": 3, "n": 100}}, {"arguments": [3, 100], "static": True}, {}):
+        with pytest.raises(WattlineError, match="specialised scale"):
+            scene(elf, "scale", **options)
+    assert scene(elf, "scale", values={"r0": 100})[0].return_value == 300
+
+
 def test_very_deep_stacks_are_truncated_and_totals_stay_exact(tmp_path):
     source = "volatile int v; void f120(void) { v++; }\n"
     source += "".join(f"void f{n}(void) {{ f{n + 1}(); v++; }}\n" for n in reversed(range(120)))

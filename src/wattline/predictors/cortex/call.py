@@ -17,6 +17,7 @@ Value = int | float | str | bytes
 _FRACTION = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)")
 _FLOAT, _SIGNED = 4, (5, 6)  # DW_ATE_*
 _ASSEMBLY = 0x8001  # DW_LANG_*: its functions declare no parameters
+_NOT_CALLABLE = 3  # DW_CC_nocall
 _HARD_FLOAT = 0x400  # in the ELF header's flags
 _TRANSPARENT = ("typedef", "const_type", "volatile_type", "restrict_type", "atomic_type")
 
@@ -32,6 +33,7 @@ class Slot(NamedTuple):
 class Signature(NamedTuple):
     parameters: list[Slot]
     result: Slot
+    is_altered: bool  # the compiler has dropped or fixed a parameter
 
 
 class Call:
@@ -69,7 +71,7 @@ class Call:
     def prepare(self, name: str, arguments: Sequence[Value], values: Mapping[str, Value]) -> None:
         if name in self._image.variables:
             raise WattlineError(f"{name} is a variable, not a function")
-        signature = _signature(self._image, self._image.address_of(name))
+        signature = _usable_signature(self._image, name, arguments, values)
         named = dict(values)
         count = max(len(arguments), *(n + 1 if f"r{n}" in named else 0 for n in range(4)))
         slots = signature.parameters if signature else []
@@ -186,7 +188,7 @@ def integer_arguments(
     image: Image, name: str, arguments: Sequence[Value], values: Mapping[str, Value]
 ) -> dict[str, int]:
     """By register, those that a static analysis can use. Any may be left out."""
-    signature = _signature(image, image.address_of(name))
+    signature = _usable_signature(image, name, arguments, values) if arguments or values else None
     slots = signature.parameters if signature else [Slot(f"r{at}") for at in range(4)]
     hard_float = image.elf["e_flags"] & _HARD_FLOAT
     named, known, core = dict(values), {}, 0
@@ -223,6 +225,24 @@ def _is_fraction(value: Value) -> bool:
     return isinstance(value, float) or (isinstance(value, str) and bool(_FRACTION.fullmatch(value)))
 
 
+def _usable_signature(
+    image: Image, name: str, arguments: Sequence[Value], values: Mapping[str, Value]
+) -> Signature | None:
+    """None if parameters are known only as registers."""
+    address = image.address_of(name)
+    signature = _signature(image, address)
+    if address not in image.specialised and not (signature and signature.is_altered):
+        return signature
+    declared = {slot.name for slot in signature.parameters} if signature else set()
+    by_register = not values.keys().isdisjoint(f"r{at}" for at in range(4))
+    if arguments or declared & values.keys() or (declared and not by_register):
+        raise WattlineError(
+            f"the compiler specialised {name} for its callers, so its parameters are not as "
+            "written: make it not static, or give its registers, as in --set r0=VALUE"
+        )
+    return None
+
+
 def _signature(image: Image, address: int) -> Signature | None:
     with suppress(*DAMAGED):
         entry = image.debug_info and image.debug_info.function(address)
@@ -232,7 +252,11 @@ def _signature(image: Image, address: int) -> Signature | None:
             written = entry.get_DIE_from_attribute("DW_AT_abstract_origin") if is_copy else entry
             children = written.iter_children()
             slots = [_slot(one) for one in children if one.tag == "DW_TAG_formal_parameter"]
-            return Signature(slots, _slot(declaration(entry)))
+            is_altered = value_of(written, "calling_convention") == _NOT_CALLABLE or any(
+                one.tag == "DW_TAG_formal_parameter" and "DW_AT_const_value" in one.attributes
+                for one in entry.iter_children()
+            )
+            return Signature(slots, _slot(declaration(entry)), is_altered)
     return None
 
 

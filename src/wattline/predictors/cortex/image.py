@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import struct
 import zlib
 from bisect import bisect_right
@@ -28,6 +29,7 @@ _SYMBOL = struct.Struct("<IIIBxH")
 _OBJECT, _FUNCTION = 1, 2
 _ALLOCATED, _EXECUTABLE = 2, 4
 _VECTOR_SECTIONS = (".isr_vector", ".vectors", ".vector_table", ".intvec", ".vector")
+_SPECIALISED = re.compile(r"\.(constprop|isra|part|cold)\b")
 _ARMV8_M = (16, 17, 21)  # values of Tag_CPU_arch
 
 
@@ -66,6 +68,7 @@ class Image:
             raise ValueError("it asks for over 512 MB of memory")
         self.symbols: dict[str, int] = {}
         self.variables: dict[str, Symbol] = {}
+        self.specialised: dict[int, str] = {}  # by address, the copies that GCC made of functions
         self.functions: list[Symbol] = []  # by address; aliases are left out
         self.data_marks: list[tuple[int, bool]] = []  # where data starts or ends, among the code
         self._read_symbols()
@@ -111,7 +114,10 @@ class Image:
                 continue
             address = value & ~1 if kind == _FUNCTION else value
             self.symbols[name] = address
-            self.symbols.setdefault(readable(name), address)
+            if kind == _FUNCTION and _SPECIALISED.search(name):
+                self.specialised[address] = name
+            else:
+                self.symbols.setdefault(readable(name), address)
             if kind == _OBJECT:
                 self.variables[name] = Symbol(address, size, name)
                 self.variables.setdefault(readable(name), self.variables[name])
@@ -120,6 +126,8 @@ class Image:
                 ranked.append(
                     (address, kind != _FUNCTION, binding == 2, name.count("_"), name, size)
                 )
+        for address, name in self.specialised.items():
+            self.symbols.setdefault(readable(name), address)
         self.data_marks.sort()
         for address, untyped, _, _, name, size in sorted(ranked):
             last = self.functions[-1] if self.functions else Symbol(-1, 0, "")
