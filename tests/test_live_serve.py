@@ -83,7 +83,7 @@ def test_a_heavy_newcomer_gets_a_series_at_once_and_the_ended_leave_later():
 
 
 def test_served_counters_rise_add_up_and_hide_arguments(machine):
-    with busy(b"db -psecret") as pid, serve(port=0, interval_s=0.1, max_rows=3) as server:
+    with busy(b"db -psecret") as pid, serve(port=0, interval_s=0.1) as server:
         wait_for(lambda: any(one["name"] == "db" for one in labels_of(server.url, pid)))
         last = {}
         for _ in range(8):
@@ -92,7 +92,6 @@ def test_served_counters_rise_add_up_and_hide_arguments(machine):
             assert sums == pytest.approx([total] * 3)
             counters = {str(one[:2]): one.value for one in samples if one.name.endswith("_total")}
             assert all(value >= last.get(key, 0) for key, value in counters.items())
-            assert sum(one.name == FAMILIES[1] and "pid" in one.labels for one in samples) <= 3
             last = counters
             time.sleep(0.1)
         text = fetch(server.url)
@@ -101,6 +100,13 @@ def test_served_counters_rise_add_up_and_hide_arguments(machine):
     assert not any(word in text for word in ("secret", "hunter2"))
     with pytest.raises(OSError):
         fetch(server.url)
+
+
+def test_only_so_many_processes_have_a_series():
+    with busy(b"one"), busy(b"other"), serve(port=0, interval_s=0.3, max_rows=1) as server:
+        samples = scrape(server.url, FAMILIES[1])
+    assert sum("pid" in one.labels for one in samples) == 1
+    assert next(one.value for one in samples if one.labels["kind"] == "other") > 0
 
 
 def test_a_vanished_sensor_has_no_series_and_the_model_says_its_error(machine):

@@ -25,6 +25,7 @@ from wattline.cli.output import (
     adjusted,
     print_json,
     tell,
+    tell_notes,
 )
 from wattline.core.errors import WattlineError
 from wattline.core.files import cannot_write
@@ -61,8 +62,7 @@ def execute(arguments: argparse.Namespace) -> int:
         print_json(result)
         return 0
     tell(f"wrote {result['output']} as {result['format']}; its energy is {result['origin']}")
-    for caveat in result["caveats"]:
-        tell(f"note: {caveat['message']}")
+    tell_notes(result)
     return 0
 
 

@@ -18,12 +18,24 @@ _WIDTH_OF_A_FILE = 140
 
 
 def tell(message: str) -> None:
-    """One line on stderr. If that is closed, there is no one to tell."""
     from wattline.views.text import printable
 
+    _to_stderr([f"wattline: {printable(message)}"])
+
+
+def tell_notes(result: dict[str, Any]) -> None:
+    """A result's `caveats`, as `show` prints them."""
+    from wattline.core.caveat import Caveat
+    from wattline.views.text import notes
+
+    _to_stderr(notes((Caveat(**one) for one in result["caveats"]), terminal_width(sys.stderr)))
+
+
+def _to_stderr(lines: list[str]) -> None:
+    """If that is closed, there is no one to tell."""
     with suppress(OSError):
-        if sys.stderr:
-            print(f"wattline: {printable(message)}", file=sys.stderr, flush=True)
+        if sys.stderr and lines:
+            print(*lines, sep="\n", file=sys.stderr, flush=True)
 
 
 def print_json(result: dict[str, Any], stream: TextIO | None = None) -> None:

@@ -19,7 +19,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-from wattline.cli.output import add_json_option, print_json, seconds, terminal_width
+from wattline.cli.output import add_json_option, print_json, seconds, terminal_width, whole_number
 from wattline.live.snapshot import Snapshot, top
 from wattline.live.text import VIEWS, render
 
@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--interval", type=seconds, default=1.0, metavar="S", help="seconds per snapshot (1)")
     how_many = parser.add_mutually_exclusive_group().add_argument
-    how_many("--count", type=int, metavar="N", help="print N snapshots; 0 for no end")
+    how_many("--count", type=whole_number, metavar="N", help="print N snapshots; 0 for no end")
     how_many("--once", dest="count", action="store_const", const=1, help="the same as --count 1")
     add_json_option(parser)
 
