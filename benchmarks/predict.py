@@ -3,7 +3,7 @@
 usage: python benchmarks/predict.py POLYBENCH [PART...]
 
 POLYBENCH is the folder of PolyBench/C 4.2.1. The parts are `medium`, `large` and `default` (its
-kernels, not run), `probes`, `others` (kernels.c), `thesis` and `speed`. Each calibrates afresh,
+kernels, not run), `probes`, `others` (kernels.c) and `thesis`. Each calibrates afresh,
 since a shared machine changes speed from minute to minute. The truth is the shortest of a few runs.
 """
 
@@ -13,7 +13,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import wattline
@@ -157,41 +156,6 @@ def thesis():
             )
 
 
-def speed(root):
-    def seconds(*words):
-        began = time.perf_counter()
-        command = [sys.executable, "-m", "wattline", "predict", *map(str, words), "--json"]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - began
-
-    times = []
-    for path, _ in polybench_kernels(root):
-        function = f"kernel_{path.stem}".replace("-", "_")
-        sizes = dataset(path, "EXTRALARGE")
-        settings = ",".join(f"{name.lower()}={size}" for name, size in sizes.items())
-        flags = f"--cflags=-O2 -DEXTRALARGE_DATASET -I{root}/utilities"
-        times.append(seconds(path, "--function", function, "--set", settings, flags))
-    print(
-        f"A kernel, whole command: median {statistics.median(times):.2f} s, most {max(times):.2f} s"
-    )
-    function = """void f{0}(int n, double *a, double *b) {{
-  double sum = {0};
-  for (int i = 1; i < n; i++) {{
-    for (int j = 0; j < i; j++)
-      sum += a[i * n + j] * b[j + {0}];
-    if (i % 2)
-      b[i] = sum / (i + {0});
-  }}
-}}
-"""
-    calls = "".join(f"  f{n}(n, a, b);\n" for n in range(1000))
-    whole = f"void all(int n, double *a, double *b) {{\n{calls}}}\n"
-    Path("long.c").write_text("".join(map(function.format, range(1000))) + whole)
-    for level in ("-O0", "-O2"):
-        spent = seconds("long.c", "--function", "all", "--set", "n=1000", f"--cflags={level}")
-        print(f"10,000 lines with 2,000 loops, {level}: {spent:.1f} s", flush=True)
-
-
 def main(root, *parts):
     root = Path(root).resolve()
     known = {
@@ -201,7 +165,6 @@ def main(root, *parts):
         "probes": lambda: polybench(root, "CUT", ("gcc -O3", "clang -O2"), probe=True),
         "others": others,
         "thesis": thesis,
-        "speed": lambda: speed(root),
     }
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)

@@ -5,7 +5,6 @@
 Each figure is the CPU time of a whole `wattline predict` at -O2, the compiler included.
 """
 
-import random
 import resource
 import subprocess
 import sys
@@ -13,38 +12,9 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
+from growth_cases.source import MULTIPLY, large_program
+
 from wattline.predictors.c.program import analyse
-
-MULTIPLY = Path(__file__).parents[1] / "examples/predict/multiply.c"
-NESTS = [
-    "for (int i = 0; i < n; i++) {\nfor (int j = 0; j < n; j++) {",
-    "for (int i = 1; i < n; i++) {\nfor (int j = 0; j <= i; j += 2) {",
-    "for (int i = 0; i < n; i += 32) {\nfor (int j = i; j < MIN(i + 32, n); j++) {",
-    "for (int i = 1; i < n; i *= 2) {\nfor (int j = i; j < n; j++) {",
-]
-STATEMENTS = [
-    "a[i * n + j] += b[j] * {k}.5;",
-    "sum += sqrt(a[j * n + i]) + {k};",
-    "if (j > i + {k})\nb[j] = sum;",
-    "if (a[j] > {k})\nsum -= a[j];",
-    "b[i] = scale(b[i], {k});",
-]
-
-
-def large_program(lines):
-    """Functions with three loop nests each, all called by `everything`."""
-    pick = random.Random(0)
-    text = ["#include <math.h>", "#define MIN(a, b) ((a) < (b) ? (a) : (b))"]
-    text.append("static double scale(double x, int by) { return x * by; }")
-    calls = []
-    while len(text) + len(calls) < lines:
-        calls.append(f"part{len(calls)}(n - {len(calls) % 5}, a, b);")
-        parts = [f"void part{len(calls) - 1}(int n, double *a, double *b) {{", "double sum = 0;"]
-        for _ in range(3):
-            body = [pick.choice(STATEMENTS).format(k=pick.randint(1, 9)) for _ in range(6)]
-            parts += [pick.choice(NESTS), *body, "}", "}"]
-        text += "\n".join([*parts, "}"]).splitlines()
-    return "\n".join([*text, "void everything(int n, double *a, double *b) {", *calls, "}\n"])
 
 
 def cpu_s(path, function, size, *flags, options=()):
@@ -73,7 +43,7 @@ def main():
             swept = cpu_s(MULTIPLY, name, 1000, options=["-o", Path(folder, "saved")])
             print(f"{name} multiply: {alone:.2f} s; with the 7 sizes of -o, {swept:.2f} s")
         (path := Path(folder, "large.c")).write_text(large_program(10_000))
-        print(f"10,000 lines: {cpu_s(path, 'everything', 1000):.1f} s")
+        print(f"10,000 lines: {cpu_s(path, 'top', 1000):.1f} s")
 
 
 if __name__ == "__main__":

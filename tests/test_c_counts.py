@@ -368,3 +368,12 @@ def test_each_case_of_a_long_switch_counts_equally():
     flow = flow_of(f"void f(int n, int *code, double *a) {{ {loop} }}", n=600)
     [switch] = [one for one in flow.walk() if isinstance(one, Branch)]
     assert {arm.runs[:3] for arm in switch.arms} == {(2, 0, 600)}
+
+
+def test_a_table_gives_a_count_and_its_far_end_is_never_taken_for_zero():
+    table = f"static const int rounds[] = {{{', '.join(map(str, range(10, 110)))}}};\n"
+    loop = "void f(int mode, double *a) { for (int i = 0; i < rounds[INDEX]; i++) a[i]++; }"
+    flow = flow_of(table + loop.replace("INDEX", "mode"), mode=2)
+    assert (iterations(flow), flow.conditions) == ([12], ["mode == 2"])
+    with pytest.raises(WattlineError, match="iterations per entry of this loop"):
+        flow_of(table + loop.replace("INDEX", "80"))

@@ -129,7 +129,7 @@ def test_noise_does_not_mislead_the_fit(law):
 @pytest.mark.parametrize(("outside", "inside"), [("", "int n = 100;"), ("int n = 100;", "")])
 def test_learning_runs_have_the_size_that_was_set_and_not_the_programs_own(outside, inside):
     path = written(
-        f"#include <stdlib.h>\n{outside}\nint main(void) {{\n{inside}\nchar *a = calloc(n + 1, 1);\n"
+        f"#include <stdlib.h>\n{outside}\nint main() {{\n{inside}\nchar *a = calloc(n + 1, 1);\n"
         "a[rand() < 0 ? 0 : n] = 1;\nfor (int i = 0; !a[i]; i++);\n}\n"
     )
     flow = CSource([path], learn=True).flow({"n": 40})

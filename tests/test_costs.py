@@ -330,3 +330,21 @@ def test_work_that_only_main_uses_is_still_priced(tmp_path, others):
     assert private.facts["basis"] == "compiled"
     assert private.duration_s == pytest.approx(shared.duration_s, rel=0.1)
     assert shared.duration_s > 10**6 / load_table(MACHINE).clock_hz
+
+
+def test_a_gap_between_rows_costs_misses_and_a_deep_nest_is_priced_from_the_source(tmp_path):
+    nest = "".join(f"for (int i{n} = 0; i{n} < n; i{n}++)\n" for n in range(14))
+    (path := tmp_path / "rows.c").write_text(
+        "void rows(long pitch, double *a, double *sums) { for (int i = 0; i < 99999; i++)\n"
+        "for (int j = 0; j < 200; j++) sums[i] += a[i * pitch + j]; }\n"
+        f"void deep(int n, double *a) {{ {nest} a[i0 + i13]++; }}\n"
+    )
+    options = {"cflags": "-O2", "machine": MACHINE}
+    close, apart = (predict(path, "rows", {"pitch": one}, **options) for one in (200, 2000))
+    assert apart.duration_s > 1.5 * close.duration_s
+    assert "from_source" in codes(predict(path, "deep", {"n": 5}, **options))
+
+
+def test_saving_several_is_refused_before_any_is_predicted(tmp_path):
+    several = ("--function", "absent", "--function", "rows", "-o", tmp_path / "saved")
+    assert_refused(wattline("predict", SOURCE, *several), "-o saves one prediction")

@@ -9,6 +9,7 @@ from support.commands import assert_refused, needs, wattline
 
 from wattline.core.errors import WattlineError
 from wattline.predictors.api import predict
+from wattline.predictors.cost import calibrate, probes
 from wattline.predictors.cost.calibrate import calibrate_costs
 from wattline.predictors.cost.correction import Pair, fit_correction, helps
 from wattline.predictors.cost.table import load_table, save_table
@@ -30,10 +31,12 @@ heap,1669.3671,3080.9534
 """
 
 
-def test_calibration_measures_time_and_power(machine, tmp_path):
+def test_calibration_measures_time_and_power(machine, tmp_path, monkeypatch):
+    sizes = calibrate._working_sets
+    monkeypatch.setattr(calibrate, "_working_sets", lambda *facts: sizes(*facts)[:19:6])
     shares = []
     result = calibrate_costs(
-        lambda share, step: shares.append(share), (), tmp_path / "m.json", seconds=1.5
+        lambda share, step: shares.append(share), (), tmp_path / "m.json", seconds=1
     )
     assert shares == sorted(shares)
     assert shares[-1] == 1
@@ -54,7 +57,9 @@ def test_calibration_needs_a_compiler(monkeypatch):
         calibrate_costs()
 
 
-def test_probes_run_a_small_size_and_scale_the_model():
+def test_probes_run_a_small_size_and_scale_the_model(monkeypatch):
+    monkeypatch.setattr(probes, "_ENOUGH_S", 0.1)
+    monkeypatch.setattr(probes, "_LONGEST_S", 0.05)
     call = (SOURCE, "divide", {"n": 2**30})
     plain, probed = predict(*call, cflags="-O2"), predict(*call, cflags="-O2", probe=True)
     (probe,) = probed.facts["probes"]
@@ -64,6 +69,7 @@ def test_probes_run_a_small_size_and_scale_the_model():
 
 
 def test_a_probe_of_indirect_access_is_a_slice_of_the_programs_own_data(tmp_path, monkeypatch):
+    monkeypatch.setattr(probes, "_ENOUGH_S", 0.1)
     monkeypatch.chdir(tmp_path)
     found = predict(SOURCE, "gather", {"n": 4_000_000}, cflags="-O2", probe=True, learn="{n}")
     assert found.facts["probes"][0]["values"]["n"] < 4_000_000

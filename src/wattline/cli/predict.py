@@ -63,7 +63,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.output and (len(versions) > 1 or len(functions) > 1 or _are_several(machines)):
         raise WattlineError("-o saves one prediction: make one at a time")
     options = _options(arguments, input_kind(first) == "firmware")
-    if options.get("sweep") is False:
+    if not options.get("sweep"):
         gc.disable()  # nearly all that is made here stays, so collecting would only cost time
     ranking = rank_predictions(versions, functions, machines, settings(arguments), **options)
     if arguments.output:

@@ -45,9 +45,11 @@ def settings(arguments: argparse.Namespace) -> dict[str, str]:
 
 def source_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """Only those that were given."""
-    from wattline.predictors.c.flags import split_flags
+    flags = []
+    for text in arguments.cflags or ():
+        from wattline.predictors.c.flags import split_flags
 
-    flags = [flag for text in arguments.cflags or () for flag in split_flags(text)]
+        flags += split_flags(text)
     flags += [f"-I{folder}" for folder in arguments.includes or ()]
     flags += [f"-D{macro}" for macro in arguments.macros or ()]
     keywords = {

@@ -9,6 +9,7 @@ import operator
 import re
 import warnings
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from wattline.core.errors import WattlineError
@@ -135,6 +136,9 @@ class Formula:
 
     def _fault(self, problem: str) -> ExpressionError:
         return ExpressionError(f"the expression {self.text[:60]!r} {problem}")
+
+
+parsed = lru_cache(4096)(Formula)  # a file repeats its few expressions many times
 
 
 def _apply(op: ast.AST, left: float, right: float) -> float:

@@ -58,13 +58,14 @@ def predict_source(
             sizes = scaled(values, _FEW_FACTORS)
         if cflow is not None:
             write_text(cflow, cflow_text(flow))
+        facts = {"file": source.file, "values": flow.values, "conditions": list(flow.conditions)}
         for machine in machines:
             prediction = price(source, flow, machine, method)
             known = None if probe else (values, prediction)
             rows = _sweep(source, machine, method, sizes, known, may_fail=sweep is True)
             found.append(
                 prediction._replace(
-                    facts={"file": source.file, "values": flow.values, **prediction.facts},
+                    facts=facts | dict(prediction.facts),
                     sources=source.lines(),
                     tables={**prediction.tables, **({"size": rows} if rows else {})},
                 )

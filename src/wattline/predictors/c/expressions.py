@@ -24,6 +24,7 @@ _BINARY = "? ? ? * / % + - << >> ? < > <= >= == != & ^ | && || = *= /= %= += -= 
 _UNARY = "? post++ post-- pre++ pre-- address deref same neg ~ ! part part same"
 BINARY, UNARY = _BINARY.split(), _UNARY.split()
 _LEAVES = (Kind.INTEGER, Kind.FLOATING, Kind.CHARACTER, Kind.SIZEOF)
+_WITH_EFFECT = ("=", "++", "--", "call", "block", "list")
 _HANDLER_TAKERS = ("signal", "atexit")
 DEEPEST = 1000
 _LONGEST_LIST = 64  # items of an initialiser that are kept
@@ -59,7 +60,8 @@ class ExpressionReader:
         )
 
     def make(self, op: str, kind: Type, *operands: Expression, **rest: Any) -> Expression:
-        made = Expression(op, kind, operands, **rest)
+        pure = op not in _WITH_EFFECT and all(one.pure for one in operands)
+        made = Expression(op, kind, operands, pure=pure, **rest)
         self.function.expressions.append(made)
         return made
 
@@ -151,11 +153,7 @@ class ExpressionReader:
         was = operand.type
         if was is kind or (was.points and kind.points and was.element == kind.element):
             return operand
-        if not kind.points and (was.kind, was.size, was.signed) == (
-            kind.kind,
-            kind.size,
-            kind.signed,
-        ):
+        if not kind.points and was[:2] == kind[:2] and was.signed == kind.signed:
             return operand
         return operand if kind.kind == "void" else self.make("cast", kind, operand)
 
@@ -209,6 +207,8 @@ class ExpressionReader:
             name, offset, item = ("", -1, value.type) if at is None else slots[at]
             yield self.make("item", item, value, name=name, value=offset)
             at = None if at is None else at + 1
+        if len(parts) > _LONGEST_LIST:  # the rest are unknown, not zero
+            yield self.make("item", kind, self.make("opaque", kind, name="items"), value=-1)
 
 
 def initialise(unit: Unit, variable: Variable, declaration: Cursor) -> None:

@@ -36,10 +36,21 @@ def make_hint(written: str, word: str, text: str, file: str, lines: range) -> Hi
     if word.lower() not in _TARGETS:
         raise WattlineError(f"{written}: {word[:40]!r} is no type of count; {_TYPES}")
     try:
-        parts = re.split(r",(?![^(]*\))", text) if word.lower() != "loop" else [text]
+        parts = _between_commas(text) if word.lower() != "loop" else [text]
         return Hint(written, word.lower(), [Formula(one) for one in parts], file, lines)
     except ExpressionError as error:
         raise WattlineError(f"{written}: {error}") from None
+
+
+def _between_commas(text: str) -> Iterator[str]:
+    """Those in brackets, as in `min(a, b)`, part nothing."""
+    start = depth = 0
+    for mark in re.finditer("[(),]", text):
+        depth += (mark[0] == "(") - (mark[0] == ")")
+        if mark[0] == "," and not depth:
+            yield text[start : mark.start()]
+            start = mark.end()
+    yield text[start:]
 
 
 def source_lines(path: Path) -> list[str]:

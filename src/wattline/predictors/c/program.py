@@ -20,6 +20,7 @@ from wattline.predictors.c.unit import Unit, is_static, read_source
 from wattline.predictors.inputs import Path as FileName
 
 _PYTHON_FRAMES = 10_000
+_DEFINITION = re.compile(r"\b(\w++)\s*+\((?=[^;{}]*\)[^;{}()]*+\{)")
 
 
 @contextmanager
@@ -47,6 +48,7 @@ class Program:
         self.units = {path: Unit(path, flags[path], self._shared) for path in given}
         self._readers: dict[tuple[Path, str], FunctionReader] = {}
         self._homes: dict[Function, FunctionReader] = {}
+        self._defined: dict[Path, set[str]] = {}
         self._macros: dict[tuple[Path, str], float | None] = {}
         self.functions: list[Function] = []  # those that the entry reaches, itself first
         self.hints: dict[Site, hints.Hint] = {}
@@ -102,14 +104,20 @@ class Program:
         return self._read(unit, name) if unit else None
 
     def _exporter(self, name: str) -> Unit | None:
-        word = re.compile(rb"\b%s\s*\([^;{}]*\)[^;{}()]*\{" % re.escape(name.encode()))
+        """Of the database's files, only those that seem to define it are parsed."""
         for path, flags in self._candidates.items():
             unit = self.units.get(path)
-            if unit is None and path.is_file() and word.search(read_source(path)):
+            if unit is None and name in self._seemingly_defined(path):
                 unit = Unit(path, flags, self._shared)
             if unit and name in unit.functions and not is_static(unit.functions[name]):
                 return self.units.setdefault(path, unit)
         return None
+
+    def _seemingly_defined(self, path: Path) -> set[str]:
+        if path not in self._defined:
+            text = read_source(path).decode(errors="replace") if path.is_file() else ""
+            self._defined[path] = set(_DEFINITION.findall(text))
+        return self._defined[path]
 
     def _read(self, unit: Unit, name: str) -> Function:
         if (unit.path, name) not in self._readers:
@@ -176,10 +184,12 @@ class Program:
         """Add the files of the compilation database that the whole program needs."""
         if not (main := self.find("main")):
             raise WattlineError(f"{self.files[0]}: there is no main to run; name its file too")
-        reached = [main]
+        reached, seen = [main], {main}
         for function in reached:
-            found = (self.find(name, function) for name in _called_names(function))
-            reached += [one for one in found if one and one not in reached]
+            for name in _called_names(function):
+                if (callee := self.find(name, function)) and callee not in seen:
+                    reached.append(callee)
+                    seen.add(callee)
 
     def read_hints(self, side_file: Path | None) -> None:
         sites = [site for one in self.functions for site in (one.site, *one.sites)]

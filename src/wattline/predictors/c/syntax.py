@@ -92,6 +92,7 @@ class Expression:
     variable: Variable | None = None
     site: Site | None = None
     body: "tuple[Statement, ...]" = ()
+    pure: bool = False  # it assigns nothing and calls nothing
 
     def walk(self) -> "Iterator[Expression]":
         pending = [self]
@@ -178,6 +179,9 @@ class Function:
     @property
     def site(self) -> Site:
         return Site(self.place, "function")
+
+    def holds(self, place: Place) -> bool:
+        return place.file == self.place.file and self.place.line <= place.line <= self.last_line
 
 
 def walk(body: "Iterable[Statement]") -> Iterator[Statement]:

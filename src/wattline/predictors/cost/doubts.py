@@ -49,9 +49,13 @@ def time_range(
         own = math.hypot(_PROBED_SHARE * own, probe_spread)
         below = above = unsteady / 2
     low, high = _count_range(flow)
-    missing = sum(cost.irregular_misses_s for cost in estimate.costs) * (probe_spread is None)
+    # Data in order, or with a pattern, would spare all of these.
+    avoidable = sum(
+        one.irregular_misses_s + one.by_bound.get("branches", 0) for one in estimate.costs
+    )
+    avoidable *= probe_spread is None
     return TimeRange(
-        low * min(math.exp(-math.hypot(own, below)), max(1 - missing / whole, 0.01)),
+        low * min(math.exp(-math.hypot(own, below)), max(1 - avoidable / whole, 0.01)),
         high * math.exp(math.hypot(own, above)),
         math.exp(own) * math.sqrt(high / max(low, 1e-6)),
     )
@@ -101,8 +105,9 @@ def caveats(estimate: Estimate, table: MachineTable) -> Iterator[Caveat]:
     if places := irregular_places(estimate):
         yield Caveat(
             "irregular_access",
-            f"Data decide the addresses at {listed(places)}. They are taken to be random, "
-            "and the range is wider for it.",
+            f"Data decide the addresses at {listed(places)}. They are taken to be random, in "
+            "arrays as long as the largest size unless declared. The range reaches down to "
+            "addresses in order; --probe times them.",
         )
     lost = sum(cost.by_bound.get("branches", 0) for cost in estimate.costs)
     if lost > 0.2 * estimate.seconds:

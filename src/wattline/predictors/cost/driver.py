@@ -76,18 +76,10 @@ def driver_source(
 
 def _globals(program: Program, values: Mapping[str, float]) -> Iterator[Variable]:
     """Those that were given a value, and pointers that the program's main would have set."""
-    functions = program.functions
     for one in program.variables:
-        file, line = one.place
-        is_local = any(
-            f.place.file == file and f.place.line <= line <= f.last_line for f in functions
-        )
         is_unset = one.type.kind == "pointer" and not one.initial and one.name not in _STREAMS
-        if (
-            one.storage == "global"
-            and not (one.constant or is_local)
-            and (is_unset or one.name in values)
-        ):
+        is_open = one.storage == "global" and not one.constant and (is_unset or one.name in values)
+        if is_open and not any(function.holds(one.place) for function in program.functions):
             yield one
 
 

@@ -40,7 +40,8 @@ def predict_costs(
         caveats += probed.caveats
         basis += f", and {len(probed.rows)} timed probe{'s' * (len(probed.rows) != 1)}"
     if probe_spread is None and (fit := table.corrections.get(name)) and found.seconds:
-        factor, facts["correction"] = corrected(fit, found.seconds) / found.seconds, fit._asdict()
+        factor = float(corrected(fit, found.seconds)) / found.seconds
+        facts["correction"] = fit._asdict()
         message = (
             f"The time is {factor:.2f} times the model's, by the correction that `wattline "
             f"validate` fitted on {fit.kernels} kernels built with {name}."

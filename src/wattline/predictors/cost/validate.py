@@ -18,10 +18,9 @@ from wattline.predictors.cost.correction import (
     FEWEST_KERNELS,
     Pair,
     corrected,
-    error_pct,
     fit_correction,
     helps,
-    mean_ratio,
+    mean_ratios,
 )
 from wattline.predictors.cost.table import Correction, MachineTable, load_table, save_table
 from wattline.predictors.cost.timing import (
@@ -139,18 +138,18 @@ def replay_validation(path: Path, correction: tuple[float, float] | None = None)
     fit = fit_correction(pairs)
     applied = Correction(*correction, 0, 0, 0, 1e-100) if correction else fit
     rows: list[Row] = [
-        one._asdict() | {"corrected": applied and corrected(applied, one.predicted)}
+        one._asdict() | {"corrected": applied and float(corrected(applied, one.predicted))}
         for one in pairs
     ]
     for row in rows:
         row["error_pct"] = 100 * (row["predicted"] / row["measured"] - 1)
         row["corrected_error_pct"] = applied and 100 * (row["corrected"] / row["measured"] - 1)
-    kernels = dict.fromkeys(one.kernel for one in pairs)
+    ratios = mean_ratios(pairs)
     return {
         "rows": [{"name": row.pop("kernel"), **row} for row in rows],
-        "mean_error_pct": error_pct([(one.predicted, one.measured) for one in pairs]),
-        "k": {name: mean_ratio([one for one in pairs if one.kernel == name]) for name in kernels},
-        "kernels": len(kernels),
+        "mean_error_pct": statistics.fmean(abs(row["error_pct"]) for row in rows),
+        "k": ratios,
+        "kernels": len(ratios),
         "kernels_needed": FEWEST_KERNELS,
         "correction": fit
         and {key.removesuffix("_s"): n for key, n in fit._asdict().items()} | {"helps": helps(fit)},

@@ -12,6 +12,7 @@ from wattline.predictors.expression import ExpressionError, Formula
 from wattline.predictors.psim.cflow import DEEPEST, JUMPS, Document, Statement
 
 _MOST_NODES = 200_000
+_LIMITS = f"{_MOST_NODES:,} statements or {DEEPEST} levels"
 _ROUNDING = 1e-6
 
 
@@ -22,6 +23,8 @@ def count_cflow(document: Document, function: str | None, values: Mapping[str, f
     if unused := [name for name in values if name not in used]:
         known = f"; it has {listed(sorted(used))}" if used else ""
         raise WattlineError(f"{entry.place.file} has no parameter {unused[0]}{known}")
+    if _expanded_size(document, entry.callee) > _MOST_NODES:
+        raise WattlineError(f"{entry.place}: the calls expand to more than {_LIMITS}")
     counter = _Counter(document, values)
     root = counter.call(entry, entry.callee, 1, ())
     return Flow(root, counter.values, (), ())
@@ -32,6 +35,20 @@ def _walk(statements: Any) -> Iterator[Statement]:
     while pending:
         yield (statement := pending.pop())
         pending += statement.body
+
+
+def _expanded_size(document: Document, entry: str) -> int:
+    """Calls too deep or recursive count as nothing here: they are refused with their line."""
+    sizes: dict[str, int] = {}
+
+    def size(name: str, depth: int) -> int:
+        if name not in sizes and name in document.procedures and depth <= DEEPEST:
+            sizes[name] = 0
+            inner = (one for one in _walk(document.procedures[name].body) if one.kind != "arm")
+            sizes[name] = sum([1 + size(one.callee, depth + 1) for one in inner])
+        return sizes.get(name, 0)
+
+    return size(entry, 0)
 
 
 def _names(statement: Statement) -> list[str]:
@@ -71,7 +88,7 @@ def _construct(operations: Mapping[str, float]) -> Construct:
 class _Counter:
     def __init__(self, document: Document, values: Mapping[str, float]) -> None:
         self._procedures = document.procedures
-        self._nodes = self._depth = 0
+        self._depth = 0
         self.values = dict(values)
         for name, formula, place in document.variables:
             if name not in values:
@@ -98,10 +115,8 @@ class _Counter:
         jumps: Counter[str] = Counter()
         self._depth += 1
         for statement in statements:
-            self._nodes += 1
-            if self._nodes > _MOST_NODES or self._depth > DEEPEST:
-                limit = f"{_MOST_NODES:,} statements or {DEEPEST} levels"
-                raise WattlineError(f"{statement.place}: the calls expand to more than {limit}")
+            if self._depth > DEEPEST:
+                raise WattlineError(f"{statement.place}: the calls expand to more than {_LIMITS}")
             node, leaving = self._node(statement, max(runs - jumps.total(), 0), path)
             nodes.append(node)
             jumps.update(leaving)

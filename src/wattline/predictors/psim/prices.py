@@ -13,7 +13,7 @@ from wattline.predictors.psim.scanner import Scanner
 
 _SECONDS_PER_US = 1e-6
 _OPCODE = re.compile(r"[A-Z]\w*(\(\))?", re.IGNORECASE)
-_HMCL = re.compile(r"^\s*config\s+\w+\s*\{", re.IGNORECASE | re.MULTILINE)
+_HMCL = re.compile(r"^[^\S\n]*config\s+\w+\s*\{", re.IGNORECASE | re.MULTILINE)
 
 
 class Price(NamedTuple):

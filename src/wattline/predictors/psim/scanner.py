@@ -5,7 +5,7 @@ from bisect import bisect_right
 
 from wattline.core.errors import WattlineError
 from wattline.predictors.c.syntax import Place
-from wattline.predictors.expression import ExpressionError, Formula
+from wattline.predictors.expression import ExpressionError, Formula, parsed
 
 _COMMENT_OR_TEXT = re.compile(r'"[^"\n]*"|\(\*.*?(?:\*\)|\Z)|/\*.*?(?:\*/|\Z)|(?://|#)[^\n]*', re.S)
 _WORD = re.compile(r"[A-Za-z_]\w*")
@@ -80,7 +80,7 @@ class Scanner:
 
     def formula(self, text: str, place: Place) -> Formula:
         try:
-            return Formula(text)
+            return parsed(text)
         except ExpressionError as error:
             raise WattlineError(f"{place}: {error}") from None
 

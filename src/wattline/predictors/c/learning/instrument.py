@@ -1,6 +1,7 @@
 """Puts counters into preprocessed source, where no macro hides a loop or a branch."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -53,9 +54,9 @@ class Slots:
         self.size = 0
         calls: dict[Function, list[Expression]] = {}
         for function in program.functions:
-            for call in _calls(function):
-                if callee := function.callees.get(call.name):
-                    calls.setdefault(callee, []).append(call)
+            made = _calls(function)
+            for name, callee in function.callees.items():
+                calls.setdefault(callee, []).extend(made[name])
         self._callers = {
             callee: nodes
             for callee, nodes in calls.items()
@@ -79,11 +80,10 @@ class Slots:
 
     def _marks(self, function: Function, reader: FunctionReader) -> Iterator[Insertion]:
         """Each call says which set of counters its callee is to use."""
+        ours, theirs = _calls(function), _calls(reader.function)
         for name, callee in function.callees.items():
-            ours, theirs = (
-                [c for c in _calls(f) if c.name == name] for f in (function, reader.function)
-            )
-            for call, twin in zip(ours, theirs, strict=False) if callee in self._callers else ():
+            pairs = zip(ours[name], theirs[name], strict=False) if callee in self._callers else ()
+            for call, twin in pairs:
                 mark = f"({self._caller(callee)} = {self.sets[call]}, "
                 yield from _around(reader.callees[twin], mark, ")")
 
@@ -152,8 +152,12 @@ class Slots:
         yield from _around(test, "({ __auto_type wattline_value = (", after)
 
 
-def _calls(function: Function) -> list[Expression]:
-    return [one for one in function.expressions if one.op == "call"]
+def _calls(function: Function) -> dict[str, list[Expression]]:
+    found = defaultdict(list)
+    for one in function.expressions:
+        if one.op == "call":
+            found[one.name].append(one)
+    return found
 
 
 def _count(slot: str) -> str:

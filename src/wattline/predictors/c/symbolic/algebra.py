@@ -73,6 +73,7 @@ class Algebra:
         self._atoms: dict[Any, Atom] = {}
         self._axes: dict[Term, Term] = {}
         self._conditions: dict[Term, Term] = {}
+        self._noted: set[Term] = set()
         self._allowance = inf
 
     @contextmanager
@@ -105,6 +106,8 @@ class Algebra:
 
     def pin(self, term: Term) -> Any:
         """The value of a term of parameters; the formulas now hold only where it has that value."""
+        if term.is_constant:
+            return term.offset
         value = term.value
         self.note(term - as_term(value))
         self.note(as_term(value) - term)
@@ -115,8 +118,9 @@ class Algebra:
             self.pin(parameter.term)
 
     def note(self, never_negative: Term) -> None:
-        if never_negative.is_constant:
+        if never_negative.is_constant or never_negative in self._noted:
             return
+        self._noted.add(never_negative)
         atoms = never_negative.every_atom()
         if len(atoms) + len(never_negative) > _LONGEST_FACT or max(one.depth for one in atoms) > 3:
             for parameter in (one for one in atoms if one.kind == "parameter"):
@@ -160,7 +164,8 @@ class Algebra:
             return by_cases(inner, term, self.holds)
         varying = term - term.offset
         divisor = gcd(*map(int, varying.parts.values()))
-        varying, offset = varying * simplest(Fraction(1, divisor)), int(term.offset // divisor)
+        offset = int(term.offset // divisor)
+        varying = varying if divisor == 1 else varying * Fraction(1, divisor)
         term = varying + offset
         if self.is_natural(term):
             return ONE

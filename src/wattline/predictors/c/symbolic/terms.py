@@ -31,6 +31,7 @@ _LARGEST_PRODUCT = 3000  # pairs of monomials
 _MOST_AXES = 16  # of the conditions in a term that is taken apart by cases
 _ranks = count()
 _rank, _side, _free = map(attrgetter, ("rank", "side", "free"))
+_is_data, _varies, _denominator = map(attrgetter, ("is_data", "varies", "denominator"))
 
 
 class StuckError(Exception):
@@ -51,7 +52,6 @@ class Atom:
     # A counter's.
     most: float = float("inf")  # no entry of its loop has more iterations
     trips: "Term | None" = None  # where every entry has the same number
-    loose = False  # only the mean number is known, so its values are as good as data
     # Of data.
     varies = _NO_ATOMS  # the counters with which it may change
     wanted: frozenset[str] = frozenset()  # settings that would make it known
@@ -60,15 +60,13 @@ class Atom:
     def __init__(self, kind: Kind, name: str = "", arguments: "tuple[Term, ...]" = ()) -> None:
         self.kind, self.name, self.arguments = kind, name, arguments
         self.rank = next(_ranks)
+        # A counter too is as good as data, where only its loop's mean number is known.
+        self.is_data = kind in ("unknown", "chance")
         self.depth, self.free = 1, _NO_ATOMS if kind == "parameter" else frozenset([self])
         if arguments:
             self.depth += max((a.depth for t in arguments for a in t.atoms()), default=0)
             self.free = _NO_ATOMS.union(*map(_free, arguments))
         self.term = Term({(self,): 1})
-
-    @property
-    def is_data(self) -> bool:
-        return self.loose or self.kind in ("unknown", "chance")
 
 
 Monomial = tuple[Atom, ...]  # sorted by rank, with repeats
@@ -130,7 +128,7 @@ class Term:
 
     @property
     def is_data(self) -> bool:
-        return any(atom.is_data for atom in self.free)
+        return any(map(_is_data, self.free))
 
     @property
     def is_rational(self) -> bool:
@@ -139,7 +137,7 @@ class Term:
 
     @property
     def varies(self) -> frozenset[Atom]:
-        return _NO_ATOMS.union(*(atom.varies for atom in self.free))
+        return _NO_ATOMS.union(*map(_varies, self.free))
 
     @property
     def wanted(self) -> frozenset[str]:
@@ -170,7 +168,7 @@ class Term:
 
     @property
     def denominator(self) -> int:
-        return lcm(*(weight.denominator for weight in self.parts.values()))
+        return lcm(*map(_denominator, self.parts.values()))
 
     def atoms(self) -> Iterator[Atom]:
         return chain.from_iterable(self.parts)

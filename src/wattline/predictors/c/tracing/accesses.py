@@ -56,7 +56,8 @@ class Accesses:
     def _stride(self, address: Term, counter: Atom, scope: Scope) -> tuple[float | None, bool]:
         if counter not in address.varies:
             return 0, True
-        moving = Term({m: w for m, w in address.parts.items() if counter in Term({m: 1}).varies})
+        parts = address.parts.items()
+        moving = Term({m: w for m, w in parts if any(counter in one.term.varies for one in m)})
         if not is_known(moving):
             if all(counter not in one.varies for one in moving.free - {counter}):
                 self.missing |= moving.wanted & self._reserved

@@ -74,10 +74,9 @@ def _bitwise(op: str) -> Callable[..., Number]:
 
 def _is_exact(value: Term) -> bool:
     """Whether a double holds it without rounding."""
-    simple = value.denominator in (1, 2, 4, 8) and all(
-        -(2**53) < w < 2**53 for w in value.parts.values()
-    )
-    return simple and value.is_rational and not value.is_data
+    if value.is_data or value.denominator not in (1, 2, 4, 8):
+        return False
+    return value.is_rational and all(-(2**53) < w < 2**53 for w in value.parts.values())
 
 
 class Arithmetic:

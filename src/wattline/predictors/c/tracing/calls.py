@@ -1,5 +1,6 @@
 """Calls: traced in place where there is source, and by their known effects where there is none."""
 
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wattline.predictors.c.flow import Call
@@ -72,7 +73,7 @@ class Calls:
         tracer.function, tracer.call = callee, call
         scope = scope._replace(leaving=None).into(node.body if node else [])
         unknowns = (memory.unknown(one.type, scope.counters) for one in callee.parameters)
-        for parameter, value in zip(callee.parameters, [*arguments, *unknowns], strict=False):
+        for parameter, value in zip(callee.parameters, chain(arguments, unknowns), strict=False):
             tracer.bind(parameter, value, scope)
         others = [one.function for one in self._stack]
         self._stack.append(Frame(callee, set()))
@@ -99,24 +100,22 @@ class Calls:
         tracer, memory = self._tracer, self._memory
         callee, changing = self._stack[-1]
         counter = tracer.algebra.counter()
-        counter.loose = True
+        counter.is_data = True
         level = Level(counter, ONE)
         if node:
-            nested = any(one.function in reached_from(callee) for one in self._stack[:-1])
+            nested = not reached_from(callee).isdisjoint(one.function for one in self._stack[:-1])
             cause = total(memory.read(one) for one in callee.parameters if one.type.kind == "int")
             repeats = tracer.supply.given(callee.site, scope)
             repeats = repeats or tracer.supply.repeats(callee.site, scope, cause, nested)
-            level, node.origin = (
-                Level(counter, repeats.number, None, repeats.spread),
-                repeats.origin,
-            )
+            level = Level(counter, repeats.number, None, repeats.spread)
+            node.origin = repeats.origin
         inside = scope.inside(level)
         self._forget({one for one in callee.parameters if not _passed_on(callee, one)}, inside)
         passes = 0
         while True:
             passes += 1
             top, since = dict(memory.state), tracer.algebra.counter().rank
-            exits = tracer.block(callee.body, Scope(inside.levels))
+            exits = tracer.block(callee.body, inside.rehearsal())
             changed = memory.changes(top, exits, since, passes)
             changed -= changing | set(callee.parameters)
             memory.state = top

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import chain
 
 from wattline.predictors.c.flow import Step
@@ -14,14 +13,11 @@ from wattline.predictors.c.tracing.arithmetic import Arithmetic
 from wattline.predictors.c.tracing.formulas import term_of
 from wattline.predictors.c.tracing.memory import Cell, Memory, member_at, object_of
 from wattline.predictors.c.tracing.scope import Scope
-from wattline.predictors.expression import ExpressionError, Formula
+from wattline.predictors.expression import ExpressionError, parsed
 
 _PLACES = ("variable", "index", "member", "deref")
 _INT = Type("int", 4, "int")
 _MOST_FIELDS = 64  # that are followed when a struct is copied
-
-
-_parsed = lru_cache(Formula)
 
 
 class Evaluator(ABC):
@@ -47,6 +43,8 @@ class Evaluator(ABC):
 
     def value(self, node: Expression, scope: Scope) -> Term:
         op, kind, operands = node.op, node.type, node.operands
+        if scope.nodes is None and _is_inert(node):
+            return self.memory.unknown(kind, scope.counters)
         if op in _PLACES:
             return self._load(node, self._locate(node, scope), scope)
         if op == "constant" and abs(node.value) < float("inf"):
@@ -105,7 +103,7 @@ class Evaluator(ABC):
         length = as_term(kind.length) if isinstance(kind.length, int) else None
         if isinstance(kind.length, str):
             try:
-                length = term_of(_parsed(kind.length), self.look_up, self.algebra)
+                length = term_of(parsed(kind.length), self.look_up, self.algebra)
             except ExpressionError:
                 length = None
         if length is None or length.denominator > 1:
@@ -127,9 +125,7 @@ class Evaluator(ABC):
         return None
 
     def _in_function(self, variable: Variable) -> bool:
-        first, place = self.function.place, variable.place
-        inside = place.file == first.file and first.line <= place.line <= self.function.last_line
-        return inside or variable.storage == "global"
+        return self.function.holds(variable.place) or variable.storage == "global"
 
     def _named_cell(self, address: Term, variable: Variable, path: str) -> Term | None:
         if not (target := object_of(address)):
@@ -288,6 +284,12 @@ class Evaluator(ABC):
 def _is_bulk(node: Expression) -> bool:
     """Arrays of floats and bit fields decide no loop, so what they hold is not followed."""
     return node.type.kind == "other" or (node.type.kind == "float" and node.op == "index")
+
+
+def _is_inert(node: Expression) -> bool:
+    """A load or store that tells a rehearsal nothing."""
+    element = node.operands[0] if node.op == "=" else node
+    return element.op == "index" and _is_bulk(element) and all(one.pure for one in node.operands)
 
 
 def _unqualified(kind: Type) -> str:

@@ -79,14 +79,14 @@ class LoopTrace:
         returns = EVEN
         if repeats and scope.nodes is not None:
             returns = self._trace(repeats, last, heads, exits)
-        if last is not None and not self._counter.loose:
+        if last is not None and not self._counter.is_data:
             with suppress(StuckError), self._algebra.limited():
                 return self._after(last, heads, exits)
         return self._after_unknown(repeats, heads, exits, returns)
 
     def _rehearse(self) -> list[Exit]:
         memory, changing = self._memory, self._tracer.changing(self._loop)
-        inside = Scope((*self._scope.levels, Level(self._counter, ONE)))
+        inside = self._scope.inside(Level(self._counter, ONE)).rehearsal()
         passes = 0
         while True:
             passes += 1
@@ -194,7 +194,7 @@ class LoopTrace:
             return
         number = repeats.number
         whole = number.denominator == 1 and number.is_rational
-        counter.loose = repeats.origin == "learnt" or (repeats.origin == "given" and not whole)
+        counter.is_data = repeats.origin == "learnt" or (repeats.origin == "given" and not whole)
         if (most := span(number)[1]) < inf:
             counter.most = max(ceil(most), 0) + 1  # the test runs once more
         counter.trips = None if number.free else number
@@ -235,19 +235,19 @@ class LoopTrace:
         tracer.add(node, scope)
 
         def level(number: Term) -> Level:
-            extent = number if counter.loose else self._algebra.holds(number - counter.term - 1)
+            extent = number if counter.is_data else self._algebra.holds(number - counter.term - 1)
             return Level(counter, extent, node, repeats.spread)
 
         node.iterations = tracer.count(scope.inside(level(repeats.number)), loop.site.place)
         middle = int(node.trips / 2) if node.trips > 2 else 0
         inside = scope.inside(level(repeats.number)._replace(typical=middle)).into(node.body)
         ways = [one for one in rehearsed if one.kind in _ENDS]
-        tests = repeats.number + repeats.last_test if last is None or counter.loose else last + 1
+        tests = repeats.number + repeats.last_test if last is None or counter.is_data else last + 1
         if last is None and ways:
             once = Fraction(1 / max(node.trips, 1)).limit_denominator(10**12)
             inside = inside._replace(leaving=(once / len(ways), once * (len(ways) == 1), once))
         testing = scope.inside(level(tests)._replace(typical=middle))
-        if last == repeats.number and not counter.loose:
+        if last == repeats.number and not counter.is_data:
             tracer.tally.derive(testing, inside, 1, scope)
         self._memory.state = self._before | self._with(heads)
         exits = self._iteration(testing, inside, node)
@@ -290,7 +290,7 @@ class LoopTrace:
         returns: Odds,
     ) -> list[Exit]:
         kinds = {one.kind for one in exits if one.kind in _ENDS}
-        given = repeats and repeats.origin == "given" and not self._counter.loose
+        given = repeats and repeats.origin == "given" and not self._counter.is_data
         if repeats and given and kinds == {"done"} and self._loop.kind != "do":
             return self._after(repeats.number, heads, exits)
         varies = self._scope.counters

@@ -160,11 +160,14 @@ class Memory:
         return self._derived[key, versions]
 
     def _cell(self, address: Term, cell: Cell) -> tuple[Object, int] | None:
-        target = object_of(address)
-        if target and (offset := address - target.pointer.term).is_constant:
-            known = target.cells.setdefault(at := int(offset.offset), cell)
-            return (target, at) if known.type[:2] == cell.type[:2] else None
-        return None
+        if not (target := object_of(address)):
+            return None
+        offset = address - target.pointer.term
+        is_table = target.initial and target.initial.operands  # as in rounds[mode]
+        if not offset.is_constant and (offset.free or not is_table):
+            return None
+        known = target.cells.setdefault(at := int(self.algebra.pin(offset)), cell)
+        return (target, at) if known.type[:2] == cell.type[:2] else None
 
     def load(self, address: Term, cell: Cell) -> Term:
         if key := self._cell(address, cell):

@@ -24,7 +24,7 @@ class Level(NamedTuple):
     """An enclosing loop or recursion."""
 
     counter: Atom
-    extent: Term  # a condition on the counter; for a loose one, the mean number of iterations
+    extent: Term  # a condition on the counter; for one that is data, the mean number of iterations
     node: Loop | None = None
     spread: tuple[float, float] = (1, 1)  # of a learnt number, as multipliers
     typical: int = 0  # a value of the counter
@@ -35,10 +35,7 @@ class Scope(NamedTuple):
     guard: Term = ONE
     nodes: list[Node] | None = None  # None in a rehearsal, which only studies a loop's effects
     leaving: Odds | None = None  # of a jump out of the loop
-
-    @property
-    def counters(self) -> frozenset[Atom]:
-        return frozenset(level.counter for level in self.levels)
+    counters: frozenset[Atom] = frozenset()  # of the levels
 
     def where(self, condition: Term) -> "Scope":
         return self if condition == ONE else self._replace(guard=self.guard * condition)
@@ -47,7 +44,10 @@ class Scope(NamedTuple):
         return self if self.nodes is None else self._replace(nodes=nodes)
 
     def inside(self, level: Level) -> "Scope":
-        return self._replace(levels=(*self.levels, level))
+        return self._replace(levels=(*self.levels, level), counters=self.counters | {level.counter})
+
+    def rehearsal(self) -> "Scope":
+        return Scope(self.levels, counters=self.counters)
 
 
 class Exit(NamedTuple):
@@ -100,7 +100,7 @@ class Tally:
         """The same for loop nests that differ only in where they stand."""
         for depth, (counter, *_) in enumerate(scope.levels):
             self._shapes.setdefault(counter, ("counter", depth))
-        extents = ((one.counter.loose, self._shape_of(one.extent)) for one in scope.levels)
+        extents = ((one.counter.is_data, self._shape_of(one.extent)) for one in scope.levels)
         return (self._shape_of(scope.guard), *extents)
 
     def _shape_of(self, term: Term) -> Any:
@@ -116,7 +116,7 @@ class Tally:
         key = self._shape(scope)
         if key not in self._sums:
             summer = Summer(self._algebra)
-            loops = [(None if k.loose else k, extent) for k, extent, *_ in scope.levels]
+            loops = [(None if k.is_data else k, extent) for k, extent, *_ in scope.levels]
             self._sums[key] = summer.nest(scope.guard, loops), summer.sampled
         return self._sums[key]
 

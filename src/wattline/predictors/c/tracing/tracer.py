@@ -32,7 +32,7 @@ from wattline.predictors.c.tracing.memory import RESULT, Cell, Memory, is_tame
 from wattline.predictors.c.tracing.scope import Exit, Scope, Tally, guard_of, scaled
 from wattline.predictors.c.tracing.supply import EVEN, Knowledge, Supply
 
-_MOST_STEPS = 400_000  # statements traced, with calls expanded; a long source gets more
+_MOST_STEPS = 400_000  # statements traced, with calls expanded
 
 
 class Tracer(Evaluator):
@@ -51,7 +51,6 @@ class Tracer(Evaluator):
         self.tally = Tally(self.algebra)
         self._changing: dict[Repeat, dict[Any, None]] = {}
         self._steps = 0
-        self._most_steps = max(_MOST_STEPS, sum(len(one.expressions) for one in program.functions))
 
     def count(self, scope: Scope, place: Place | None = None) -> Count:
         samples = self.tally.samples
@@ -95,10 +94,10 @@ class Tracer(Evaluator):
     ) -> tuple[Term, Step | None]:
         """The value, and the Step for the caller to place."""
         self._steps += 1
-        if self._steps > self._most_steps:
+        if self._steps > _MOST_STEPS:
             raise WattlineError(
                 f"{self.entry.place}: with its calls expanded, {self.entry.name} is too large "
-                f"(over {self._most_steps:,} steps); predict a part of it with --function"
+                f"(over {_MOST_STEPS:,} steps); predict a part of it with --function"
             )
         outer, self.place, self.step = self.step, place, None
         step, presumed = None, self.arithmetic.presumptions
