@@ -1,5 +1,6 @@
 import compileall
 import os
+import signal
 
 import pytest
 from support.simulation import SimulatedMachine, compile_c
@@ -8,7 +9,9 @@ import wattline
 
 
 def pytest_sessionstart():
-    """Compiled now, since Python would leave half a file in a test that limits file sizes."""
+    # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Compiled now, since Python would leave half a file in a test that limits file sizes.
     compileall.compile_dir(os.path.dirname(wattline.__file__), quiet=2)
 
 
