@@ -3,10 +3,12 @@
 import os
 import resource
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from support.commands import assert_refused, wattline
+from support.fuzzing import TARGETS
 from support.fuzzing.stored import chunks_of, saved
 from support.fuzzing.target import FIXTURES, written
 from support.fuzzing.written_by_users import CFLOW, CMODEL
@@ -152,3 +154,13 @@ def test_too_many_statements_or_columns_are_refused():
         library.predict("a.cflow", machine="table")
     with pytest.raises(library.WattlineError, match="16,384 columns"):
         library.fit(written(Path("wide"), "a," * 16_384 + "watts\n1\n"), power="watts")
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "repeated"),
+    [("meter_lines", "", "1"), ("price_table", "", "\n"), ("counts_file", "6:Case:1", ",")],
+)
+def test_a_long_run_of_one_character_does_not_hang(name, start, repeated):
+    """Were the time to grow with its square, this would take far longer than a test may."""
+    with suppress(library.WattlineError):
+        TARGETS[name].use(f"{start}{repeated * 400_000}x".encode(), Path())

@@ -95,7 +95,7 @@ def pragma(content, folder):
     _use_hints(folder, pragma=_text(content).replace("#", ""))  # and so no #include
 
 
-@target("5:If:1 / 4\n6:Case:0.25, 0.5\n", examples=15)
+@target("5:If:1 / 4\n6:Case:min(0.25, (n - 1)), 0.5\n", examples=15)
 def counts_file(content, folder):
     _use_hints(folder, counts=content)
 

@@ -11,7 +11,7 @@ from wattline.logs.units import OVERLOAD
 
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e-3, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "n": 1e-9}
 UNITS = {prefix + base: (base, scale) for base in "WVA" for prefix, scale in _PREFIXES.items()}
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:nan|inf)"
+_NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:nan|inf)"
 _READING = re.compile(rf"({_NUMBER})({'|'.join(UNITS)})?")
 _BEFORE_UNIT = re.compile(rf"(?<=[\d.])\s+(?=(?:{'|'.join(UNITS)})(?:[\s,;]|$))")
 
