@@ -63,6 +63,14 @@ def test_workloads_that_cannot_be_told_apart_are_not_chosen_among():
     assert "software_only" in codes(found)
 
 
+def test_page_faults_alone_name_no_workload(tmp_path):
+    kept = json.loads(KEPT.read_text())
+    kept["workloads"]["lu"]["counters"]["page_faults"] = 5e4
+    (tmp_path / "kept").write_text(json.dumps(kept))
+    found = classify(program({"page_faults": 1e5}), against=tmp_path / "kept")
+    assert (found["workload"], found["nearest"][0]) == (None, "lu")
+
+
 def test_bad_input_names_its_cause(tmp_path):
     Script(1).recording().save(tmp_path / "plain")
     assert_refused(wattline("classify", tmp_path / "plain"), "--counters")

@@ -43,6 +43,7 @@ _TRAITS = {
     "cycles_per_cpu_s": _Trait("cycles", "cpu_s", 1e8),  # low where the kernel does the work
     "page_faults_per_cpu_s": _Trait("page_faults", "cpu_s", 2e4, 0.25),
 }
+_SOFTWARE_TRAITS = ["page_faults_per_cpu_s"]
 
 
 def classify(
@@ -132,7 +133,7 @@ class _Chart:
         expected_w = fmean(powered.values(), weights) if powered else None
         rates = _traits(program)
         return {
-            "workload": first if is_placed else None,
+            "workload": first if is_placed and self._traits != _SOFTWARE_TRAITS else None,
             "distance": least,
             "nearest": nearest,
             "cpu_s": program.cpu_s,
@@ -199,9 +200,9 @@ def _caveats(
 ) -> list[Caveat]:
     notes = {
         "software_only": (
-            list(traits) == ["page_faults_per_cpu_s"],
-            "Without hardware counters only page faults can be compared, and they tell few "
-            "workloads apart.",
+            traits == _SOFTWARE_TRAITS,
+            "Without hardware counters only page faults can be compared, and they do not "
+            "tell which workload a program is like.",
         ),
         "unlike_any": (
             placed["distance"] > _UNLIKE,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wattline.core.caveat import Caveat
+from wattline.core.caveat import Caveat, listed
 from wattline.core.units import duration, quantity
 from wattline.views.text import labelled, printable, row_limit, table, with_notes
 
@@ -31,7 +31,7 @@ def render(found: dict[str, Any], by: str | None, top: int | None, width: int) -
 
 
 def _verdict(placed: dict[str, Any]) -> str:
-    return str(placed["workload"] or f"{len(placed['nearest'])} workloads equally")
+    return str(placed["workload"] or f"unknown: perhaps {listed(placed['nearest'], 3)}")
 
 
 def _figures(row: dict[str, Any]) -> list[str]:
