@@ -197,7 +197,10 @@ def test_without_stacks_a_range_follows_the_sensor_and_what_ran_unseen_is_unknow
         page.select(0, 4)
         assert page.rows("Processes")[0]["active_j"] == pytest.approx(20, rel=0.01)
         assert named(page.rows("Regions"), "active_j")["work"] == pytest.approx(20, rel=0.01)
-    with show(simulated("unseen")) as page:
+    with show(two_phases().profile(), baseline=simulated("unseen")) as page:
+        assert "A covers only part of its run" in page.view("comparison").inner_text()
+        legend = page.view("timeline").locator(".legend b").all_inner_texts()
+        assert legend[:4] == ["10.0 W", "20.0 W", "0 W", "30.0 W"]  # means over what was seen
         assert named(page.rows("Functions"), "self_j")["hidden"] is None
         assert named(page.rows("Threads"), "energy_j") == pytest.approx(
             {"program": 210, "unseen": None}

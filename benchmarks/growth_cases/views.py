@@ -124,7 +124,7 @@ def beside_sleepers(words, code):
 
 
 STACKS, DEPTHS = (1000, 100_000, 1_000_000), (10, 100, 1000)
-TASKS, NODES, SLEEPING = (10, 10_000, 100_000), (2, 100, 1000), (10, 500, 5000)
+TASKS, NODES, SLEEPING = (10, 10_000, 100_000), (2, 50, 500), (10, 500, 5000)
 TOP = ["top", "--interval", "0.05", "--count", "20"], "list(wattline.top(0.05, 20))"
 SERVE = None, "with wattline.serve(port=0, interval_s=0.05): __import__('time').sleep(1)"
 CASES = [

@@ -10,7 +10,6 @@ from wattline.core.profile import Profile
 from wattline.core.units import duration, quantity
 from wattline.views.given import Path, file_of
 from wattline.views.report.code import Code
-from wattline.views.report.comparison import comparison
 from wattline.views.report.job import job_sections
 from wattline.views.report.page import Section, write_page
 from wattline.views.report.runs import run_data, run_sections
@@ -49,6 +48,8 @@ def report(
             runs.append(run_data(profile, codes[-1], source=source))
     sections = run_sections(runs, "summary", "timeline") + job_sections(profiles)
     if baseline is not None:
+        from wattline.views.report.comparison import comparison
+
         compared = comparison(profiles, codes)
         sections.insert(0, Section("comparison", "Comparison", compared))
         sections.append(Section("difference", "Difference", compared))

@@ -11,6 +11,7 @@ import numpy as np
 from wattline.core.arrays import Ints, numbered
 from wattline.core.profile import Profile
 from wattline.core.units import quantity
+from wattline.experiment.figures import is_whole
 from wattline.views.report.code import Code
 from wattline.views.trees import merge
 
@@ -34,7 +35,11 @@ def comparison(profiles: Sequence[Profile], codes: Sequence[Code]) -> dict[str, 
 def _obstacles(a: Profile, b: Profile) -> list[str]:
     if a.energy_j is None or b.energy_j is None:
         return [f"The energy of {'A' if a.energy_j is None else 'B'} is unknown."]
-    found = []
+    found = [
+        f"The energy of {letter} covers only part of its run."
+        for letter, profile in zip("AB", (a, b), strict=True)
+        if not is_whole(profile)
+    ]
     if a.origin != b.origin:
         found.append(f"Their origins differ: A is {a.origin} and B is {b.origin}.")
     if set(a.covers) != set(b.covers):

@@ -65,12 +65,15 @@ def power_curves(
         for one in node.domains
         if one.split.total_j is not None
     ]
-    totals = {cause: cause_j(node, cause) for cause in CAUSES} | extra
+    seen_s = np.diff(edges)
+    if len(node.gaps) and node.counted:  # the causes are unknown where every sensor's power is
+        seen_s = np.max([steps(one.times, one.cumulative_seen_s) for one in node.counted], axis=0)
+    causes = {cause: total for cause in CAUSES if (total := cause_j(node, cause)) is not None}
     named = {
-        name: _curve(edges, steps(node.edges, total), np.diff(edges))
-        for name, total in totals.items()
-        if total is not None
+        name: _curve(edges, steps(node.edges, total), seen_s) for name, total in causes.items()
     }
+    for name, total in extra.items():
+        named[name] = _curve(edges, steps(node.edges, total), np.diff(edges))
     return {"edges": grid, "domains": domains, "curves": named}
 
 

@@ -122,13 +122,15 @@ export class Lanes {
     const { run, secondsPerPixel, width } = this.scale;
     const { energy, cpu, stack } = this.#byPixel(lane);
     const { position } = this.page.wattsScale();
+    const power = lane.machine.power.levels(evenEdges(run.view, width));
+    /** Grey in a sensor's gap. @param {number} x */
+    const shade = (x) => heat.at(Number.isNaN(power[x]) ? NaN : position(energy[x] / cpu[x]));
     const busy = lane.kind === "gpu" ? energy : cpu;
     const full = lane.kind === "gpu" ? greatest(energy) : secondsPerPixel;
     for (let x = 0; x < width; x++) {
       if (busy[x] <= (lane.kind === "gpu" ? 0.005 * full : 0)) continue;
       const height = clamp(busy[x] / full, 0.12, 1) * (ROW - 3);
-      pen.fillStyle =
-        lane.kind === "gpu" ? seriesColour(2) : heat.at(position(energy[x] / cpu[x])).fill;
+      pen.fillStyle = lane.kind === "gpu" ? seriesColour(2) : shade(x).fill;
       pen.fillRect(GUTTER + x, ROW - 2 - height, 1, height);
     }
     if (!run.data.has_stacks || lane.kind === "gpu") return;
@@ -141,7 +143,7 @@ export class Lanes {
       const name = functionAt(left)?.name;
       if (name && x - left > 44) {
         const middle = Math.min(left + 20, x - 1);
-        pen.fillStyle = heat.at(position(energy[middle] / cpu[middle])).ink;
+        pen.fillStyle = shade(middle).ink;
         caption(pen, name, GUTTER + left + 4, ROW / 2 - 1, x - left - 8);
       }
       left = x;

@@ -51,7 +51,8 @@ export function percent(share) {
 
 /** @param {number} change @param {(value: number) => string} format */
 export function signed(change, format) {
-  return (change > 0 ? "+" : change < 0 ? "−" : "") + format(Math.abs(change));
+  const size = format(Math.abs(change));
+  return /[1-9]/.test(size) ? (change > 0 ? "+" : "−") + size : size;
 }
 
 /** Without the zeros that an axis does not need. @param {string} text */

@@ -22,7 +22,7 @@ export const followsSelection = true;
 /** @param {HTMLElement} host @param {{run: Run}} context */
 export function mount(host, { run }) {
   const files = sampledFiles(run);
-  if (files.length) return void new SourceView(host, run, files);
+  if (run.data.has_stacks && files.length) return void new SourceView(host, run, files);
   const reason = run.data.has_stacks
     ? "No sample has a file and line: build with debug information (-g)."
     : "This recording has no stacks, so it has no lines to show.";
