@@ -11,7 +11,8 @@ from wattline.core.errors import WattlineError
 from wattline.experiment.candidate import Command, arguments
 from wattline.experiment.processes import is_marked, marking, sweep
 from wattline.record import procfs
-from wattline.record.program import Doorbell, Launch
+from wattline.record.loop import Doorbell
+from wattline.record.program import Launch
 
 
 class _Member:
