@@ -222,17 +222,13 @@ public class P { public static void main(String[] a) throws Exception {
     assert rows["naps"]["duration_s"] >= 0.2 > 4 * rows["naps"]["cpu_s"]
 
 
-def test_a_shell_region_covers_what_the_shell_starts(tmp_path):
+def test_a_shell_region_covers_what_the_shell_starts():
     script = '"$0" mark begin "a b"; "$1" -c "$2"; "$0" mark end "a b"; "$1" -c "$2"'
-    command = [
-        "sh",
-        "-c",
-        script,
-        WATTLINE,
-        PYTHON,
-        "import time\nwhile time.process_time() < 0.4: pass",
-    ]
-    assert 0.38 < cpu(measured("run", *command, by="region"))["a b"] < 0.6
+    script += '; "$0" mark begin last; exec "$0" mark end last'  # as `bash -c` runs its last
+    spin = "import time\nwhile time.process_time() < 0.25: pass"
+    result = measured("run", "sh", "-c", script, WATTLINE, PYTHON, spin, by="region")
+    assert 0.23 < cpu(result)["a b"] < 0.42
+    assert not {"region_unmatched", "region_unclosed"} & codes(result)
     assert wattline("mark", "end", "alone").returncode == 0
     assert os.path.exists(wattline("include").stdout.strip() + "/wattline.h")
 

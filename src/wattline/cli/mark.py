@@ -8,12 +8,11 @@ example:
 
 import argparse
 import os
-import time
-import zlib
 
 from wattline.core.errors import WattlineError
 from wattline.regions import protocol
-from wattline.regions.sink import append, name_entry, set_paused
+from wattline.regions.shell import mark_for_shell
+from wattline.regions.sink import set_paused
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,12 +27,5 @@ def execute(arguments: argparse.Namespace) -> int:
     if folder and arguments.name is None:
         set_paused(folder, arguments.action == "pause")
     elif folder:
-        # Every call from one shell joins one writer, so numbers come from the name itself.
-        shell = os.getppid()
-        number = zlib.crc32(os.fsencode(arguments.name)) >> protocol.NUMBER_SHIFT
-        flags = protocol.BEGIN | protocol.FAMILY | protocol.END * (arguments.action == "end")
-        code = number << protocol.NUMBER_SHIFT | flags
-        append(f"{folder}/0-{shell}{protocol.NAMES_SUFFIX}", name_entry(number, arguments.name))
-        record = protocol.RECORD.pack(time.monotonic_ns(), shell, code)
-        append(f"{folder}/0-{shell}.0{protocol.MARKS_SUFFIX}", record)
+        mark_for_shell(folder, arguments.name, ends=arguments.action == "end")
     return 0

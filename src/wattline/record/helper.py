@@ -15,7 +15,10 @@ from wattline.regions.protocol import MARKS_SUFFIX, NAMES_SUFFIX
 
 # Isolated, so it runs no start-up file; our import path comes after the standard library, so no
 # file of the user's can shadow that.
-_PROGRAM = "import sys; sys.path += sys.argv[1:]; from wattline.record.meter import main; main()"
+_PROGRAM = (
+    "import gc, sys; gc.set_threshold(100_000); sys.path += sys.argv[1:]; "
+    "from wattline.record.meter import main; main()"
+)
 # Other users can read a command line, and a meter's address is none of their business.
 REQUEST_VARIABLE = "WATTLINE_MEASURE"
 _SIGTERM, _SIGCONT = 15, 18

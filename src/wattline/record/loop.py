@@ -1,16 +1,34 @@
 """The recorder's one loop: periodic jobs, and descriptors that end its wait."""
 
+import os
 import select
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from wattline.core.units import NS_PER_S
 from wattline.record.pacer import Paced
-from wattline.record.program import Doorbell
 from wattline.record.promptness import waking_promptly
 
 Handler = Callable[[int], object]  # is given the time
 _MOST_EVENTS = 32
+
+
+class Doorbell:
+    """Ends the recorder's wait, from another thread or a signal handler."""
+
+    def __init__(self) -> None:
+        self._file = open(os.eventfd(0), "r+b", buffering=0)  # noqa: SIM115
+        self.fd = self._file.fileno()
+        self.rung = False
+
+    def ring(self) -> None:
+        self.rung = True
+        with suppress(ValueError):  # closed: no one waits any more
+            self._file.write((1).to_bytes(8, "little"))
+
+    def close(self) -> None:
+        self._file.close()
 
 
 class Loop:

@@ -1,4 +1,4 @@
-"""The program being recorded: one that we start, or one that is already running."""
+"""Starts the program that is to be recorded, and waits for its end."""
 
 import ctypes
 import errno
@@ -15,6 +15,7 @@ from typing import Any
 
 from wattline.core.errors import WattlineError
 from wattline.record import procfs
+from wattline.record.loop import Doorbell
 from wattline.record.signals import SignalRelay
 from wattline.sensors.sensor import without_secrets
 
@@ -44,7 +45,7 @@ class Launch:
         self._open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         self._recorder = os.getpid()
 
-    def start(self, ended: "Doorbell", additions: Mapping[str, str]) -> int:
+    def start(self, ended: Doorbell, additions: Mapping[str, str]) -> int:
         options = self._options | {"env": {**without_secrets(self.environment), **additions}}
         if self.relay:
             _prctl(_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
@@ -106,7 +107,7 @@ class Launch:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, self.relay.original_mask)
 
-    def _wait(self, ended: "Doorbell") -> None:
+    def _wait(self, ended: Doorbell) -> None:
         """Leaves the program a zombie, so that its last figures can still be read."""
         pid = self._process.pid
         whom = (os.P_ALL, 0) if self.relay else (os.P_PID, pid)
@@ -133,23 +134,6 @@ def sleeper(seconds: float) -> Launch:
     return Launch([sys.executable, "-I", "-S", "-c", f"import time; time.sleep({seconds})"])
 
 
-class Doorbell:
-    """Ends the recorder's wait, from another thread or a signal handler."""
-
-    def __init__(self) -> None:
-        self._file = open(os.eventfd(0), "r+b", buffering=0)  # noqa: SIM115
-        self.fd = self._file.fileno()
-        self.rung = False
-
-    def ring(self) -> None:
-        self.rung = True
-        with suppress(ValueError):  # closed: no one waits any more
-            self._file.write((1).to_bytes(8, "little"))
-
-    def close(self) -> None:
-        self._file.close()
-
-
 def _is_only_traced(task: int) -> bool:
     return procfs.status(task, "TracerPid") not in ("0", None) and not procfs.is_our_child(task)
 
@@ -171,17 +155,3 @@ def _spawn(argv: list[str], options: dict[str, Any]) -> subprocess.Popen[bytes]:
             raise
     # A script without a #! line: shells run it, so we do too.
     return subprocess.Popen(["/bin/sh", "-c", 'exec "$0" "$@"', *argv], **options)
-
-
-def check_attachable(pid: int) -> None:
-    stat = procfs.stat(pid) if pid > 0 else None
-    if stat is None or stat.ended:
-        raise WattlineError(f"there is no running process {pid}")
-    if (process := procfs.status(pid, "Tgid")) != str(pid):
-        raise WattlineError(f"{pid} is a thread of process {process}: pass that id")
-    try:
-        os.readlink(f"/proc/{pid}/exe")
-    except PermissionError:
-        raise WattlineError(f"process {pid} belongs to another user: run as that user") from None
-    except OSError:
-        pass  # a kernel thread, or a process whose main thread has exited

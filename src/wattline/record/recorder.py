@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from wattline.core.container import Chunk
 from wattline.core.errors import WattlineError
@@ -18,12 +18,14 @@ from wattline.record.loop import Loop
 from wattline.record.observer import Observer
 from wattline.record.output import Output
 from wattline.record.pacer import Paced
-from wattline.record.program import Launch, check_attachable
 from wattline.record.settings import Settings
 from wattline.record.tree import ProcessTree
 from wattline.regions.protocol import VARIABLE
 from wattline.sensors.discovery import discover
 from wattline.sensors.sensor import Discovery
+
+if TYPE_CHECKING:
+    from wattline.record.program import Launch  # `measure()` need not wait for `subprocess`
 
 
 class Outcome(NamedTuple):
@@ -43,7 +45,7 @@ class Recorder:
 
     def record(
         self,
-        program: Launch | int,
+        program: "Launch | int",
         *,
         read_back: bool = True,
         when_ready: Callable[[str | None], None] | None = None,
@@ -56,7 +58,7 @@ class Recorder:
             cleanup.callback(self._loop.close)
             self._settings.check(attached=isinstance(program, int))
             if isinstance(program, int):
-                check_attachable(program)
+                _check_attachable(program)
             output = Output(self._settings.output)
             cleanup.callback(output.file.close)
             try:
@@ -80,7 +82,7 @@ class Recorder:
         message = str(cannot_write(output.name, error)) if error else None
         return Outcome(chunks, status, path, output.earlier, message)
 
-    def _begin(self, program: Launch | int, output: Output, cleanup: ExitStack) -> Observer:
+    def _begin(self, program: "Launch | int", output: Output, cleanup: ExitStack) -> Observer:
         if isinstance(program, int):
             pid, environment = program, procfs.environment(program)
         else:
@@ -97,7 +99,7 @@ class Recorder:
             self._start(observer, program)
         return observer
 
-    def _start(self, observer: Observer, launch: Launch) -> None:
+    def _start(self, observer: Observer, launch: "Launch") -> None:
         name = os.path.basename(launch.argv[0])
         observer.tree.exclude_existing()
         observer.tree.adopted = launch.adopted
@@ -157,7 +159,7 @@ class Recorder:
             self._loop.watch(ended, stop)
 
 
-def _follow(observer: Observer, launch: Launch | None) -> int | None:
+def _follow(observer: Observer, launch: "Launch | None") -> int | None:
     """Returns the exit status of a program that we started."""
     try:
         observer.observe(observer.read_all, expects_end=launch is not None)
@@ -169,6 +171,20 @@ def _follow(observer: Observer, launch: Launch | None) -> int | None:
     status = launch.reap() if launch else None
     observer.complete(status)
     return status
+
+
+def _check_attachable(pid: int) -> None:
+    stat = procfs.stat(pid) if pid > 0 else None
+    if stat is None or stat.ended:
+        raise WattlineError(f"there is no running process {pid}")
+    if (process := procfs.status(pid, "Tgid")) != str(pid):
+        raise WattlineError(f"{pid} is a thread of process {process}: pass that id")
+    try:
+        os.readlink(f"/proc/{pid}/exe")
+    except PermissionError:
+        raise WattlineError(f"process {pid} belongs to another user: run as that user") from None
+    except OSError:
+        pass  # a kernel thread, or a process whose main thread has exited
 
 
 def _tids(tree: ProcessTree) -> set[int]:

@@ -18,7 +18,8 @@ from wattline.core.errors import WattlineError
 from wattline.record.cluster.launcher import INSIDE_VARIABLE, Placement, digest
 from wattline.record.cluster.link import Link, Message, new_socket
 from wattline.record.command import describe_command
-from wattline.record.program import Doorbell, Launch
+from wattline.record.loop import Doorbell
+from wattline.record.program import Launch
 from wattline.record.promptness import waking_promptly
 from wattline.record.settings import Settings
 from wattline.record.signals import RELAYED, SignalRelay
