@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
     from typing import Any, TypeVar
 
-    from wattline.api import Counters, Meters, Path
     from wattline.core.profile import Profile
+    from wattline.record.settings import Counters, Meters, Path
 
     Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -9,6 +9,8 @@ from wattline.core.errors import WattlineError
 
 DEFAULT_RATE_HZ = 100.0
 Path = str | os.PathLike[str]
+Meters = Path | Sequence[Path]  # specs, as for --meter
+Counters = bool | str | Sequence[str]  # True for the usual set, or names as for --counters
 
 
 class Settings(NamedTuple):
@@ -31,12 +33,12 @@ class Settings(NamedTuple):
             raise WattlineError(f"the duration must be above 0 seconds, not {self.duration_s:g}")
 
 
-def meter_specs(asked: Path | Sequence[Path]) -> list[str]:
+def meter_specs(asked: Meters) -> list[str]:
     specs = [asked] if isinstance(asked, str | os.PathLike) else asked
     return [os.fspath(spec) for spec in specs]
 
 
-def counter_names(asked: bool | str | Sequence[str] | None) -> tuple[str, ...]:
+def counter_names(asked: Counters | None) -> tuple[str, ...]:
     if not asked:
         return ()
     return ("default",) if asked is True else (asked,) if isinstance(asked, str) else tuple(asked)

@@ -20,8 +20,8 @@ _LIGHT_DEBUG_BYTES = 2 * 2**20
 _LIGHT_SYMBOL_TABLE_BYTES = 2 * 2**20
 _NAMING_TURN_S = 0.02
 # Large debug information is read only for a library that does some of the work itself. The
-# system's or a runtime's, whose lines no user can change, only for one that does much of it.
-_WORTHWHILE, _WORTHWHILE_IN_SYSTEM = (0.01, 5), (0.1, 100)  # a share of the samples, and a count
+# system's or a runtime's, whose lines no user can change, only for one that does most of it.
+_WORTHWHILE, _WORTHWHILE_IN_SYSTEM = (0.01, 5), (0.5, 100)  # a share of the samples, and a count
 _MOST_OPEN_MODULES = 200
 
 # A location, the rule for finding its caller, and its module.
