@@ -35,6 +35,7 @@ from wattline.core.arrays import (
     running_total,
     sums,
 )
+from wattline.core.blas import one_thread
 from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
 from wattline.core.files import Path
@@ -58,7 +59,9 @@ def attribute(recording: Recording) -> Profile:
         def detailed(number: int) -> NodeProfile:
             node = recording.nodes[number]
             check_run(node)
-            profile = log_profile(node) if node.facts.get("log_alone") else _Node(node).profile()
+            with one_thread():
+                is_log = node.facts.get("log_alone")
+                profile = log_profile(node) if is_log else _Node(node).profile()
             check_node(profile, is_imported=bool(node.lists["imports"]))
             node.release()
             is_network = bool(node.facts.get("network"))

@@ -9,7 +9,7 @@ examples:
 
 import argparse
 
-from wattline.cli.output import add_json_option, print_json, tell
+from wattline.cli.output import add_json_option, print_json, tell_notes
 from wattline.core.units import duration
 from wattline.record.cluster.merge import merge
 from wattline.views.text import printable
@@ -40,6 +40,5 @@ def execute(arguments: argparse.Namespace) -> int:
         by = "by wall clocks" if worst["method"] == "wall_clock" else "through the shared folder"
         line += f", aligned {by} to within {duration(worst['uncertainty_s'])}"
     print(printable(line))
-    for caveat in result["caveats"]:
-        tell(f"note: {caveat['message']}")
+    tell_notes(result)
     return 0
