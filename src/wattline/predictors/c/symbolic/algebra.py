@@ -85,6 +85,12 @@ class Algebra:
         finally:
             self._allowance = before
 
+    def forget_loops(self) -> None:
+        """Drop what was built for counters, once their loops have ended."""
+        self._atoms = {key: one for key, one in self._atoms.items() if not one.term.varies}
+        self._axes = {key: one for key, one in self._axes.items() if not one.varies}
+        self._conditions = {key: one for key, one in self._conditions.items() if not key.varies}
+
     def parameter(self, name: str, value: Number) -> Term:
         if name not in self.parameters:
             self.parameters[name] = Atom("parameter", name)

@@ -92,6 +92,9 @@ class Memory:
             self._derived[key] = self.unknown(kind, varies, wanted)
         return self._derived[key]
 
+    def forget_loops(self) -> None:
+        self._derived = {key: one for key, one in self._derived.items() if not one.varies}
+
     def like(self, old: Term, varies: frozenset[Atom], *others: Term) -> Term:
         """Some other value. A pointer stays in its object if the others are there too."""
         made = self.unknown(None, varies)

@@ -88,6 +88,9 @@ class Tally:
             self._counts[key] = self._count(scope)
         return self._counts[key]
 
+    def forget_loops(self) -> None:
+        self._counts, self._shapes = {}, {}
+
     def derive(self, scope: Scope, first: Scope, sign: int, second: Scope) -> None:
         """Spare a sum: the scope runs as often as the first, plus or minus the second."""
         exact = not any(one.guard.is_data for one in (scope, first, second))

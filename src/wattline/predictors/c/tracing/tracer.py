@@ -1,5 +1,6 @@
 """Statements and branches, traced into counted nodes."""
 
+import gc
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -33,6 +34,7 @@ from wattline.predictors.c.tracing.scope import Exit, Scope, Tally, guard_of, sc
 from wattline.predictors.c.tracing.supply import EVEN, Knowledge, Supply
 
 _MOST_STEPS = 400_000  # statements traced, with calls expanded
+_TIDY_STEPS = 40_000  # some 300 MB; freeing takes a third as long as the tracing did
 
 
 class Tracer(Evaluator):
@@ -50,7 +52,7 @@ class Tracer(Evaluator):
         self.halted = False  # the expression in hand has ended the program
         self.tally = Tally(self.algebra)
         self._changing: dict[Repeat, dict[Any, None]] = {}
-        self._steps = 0
+        self._steps = self._tidied = 0
 
     def count(self, scope: Scope, place: Place | None = None) -> Count:
         samples = self.tally.samples
@@ -204,7 +206,16 @@ class Tracer(Evaluator):
                 self.block(statement.start, scope)
                 for node in (scope.nodes or [])[known:]:
                     node.construct = "loop"
+                if not scope.levels and self._steps > self._tidied + _TIDY_STEPS:
+                    self._tidy()
                 return LoopTrace(self, statement, scope).run()
+
+    def _tidy(self) -> None:
+        """Between loop nests. What was worked out for the earlier ones is most of the memory."""
+        for part in (self.algebra, self.memory, self.tally):
+            part.forget_loops()
+        gc.collect(0)
+        self._tidied = self._steps
 
     def after_halt(self) -> list[Exit] | None:
         halted, self.halted = self.halted, False
