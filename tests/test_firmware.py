@@ -6,6 +6,7 @@ import random
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,7 @@ from wattline.core.errors import WattlineError
 from wattline.predictors.cortex import native
 from wattline.predictors.cortex.board import load_board
 from wattline.predictors.cortex.emulator import emulate
-from wattline.predictors.cortex.firmware import predict_firmware
+from wattline.predictors.cortex.firmware import predict_firmware, price_firmware
 from wattline.predictors.cortex.image import load_image
 
 pytestmark = needs_arm_gcc
@@ -34,6 +35,11 @@ RUN_W, SLEEP_W = 3.3 * 7e-3, 3.3 * 2e-3  # the datasheet's, at 16 MHz
 @pytest.fixture(scope="module")
 def mixed(tmp_path_factory):
     return build_firmware(SOURCES / "mixed.c", tmp_path_factory.mktemp("mixed"))
+
+
+@pytest.fixture(scope="module")
+def mixed_run(mixed):
+    return run_firmware(mixed, BOARD)
 
 
 @pytest.fixture(scope="module")
@@ -63,12 +69,10 @@ def rows(prediction, by="function"):
 def test_every_instruction_runs_as_often_as_in_qemu(tmp_path, core, level):
     elf = build_firmware(SOURCES / "mixed.c", tmp_path, core=core, flags=[level])
     log, qemu = qemu_trace(elf, core)
-    expected = {}
-    for line in log.read_text().splitlines():
-        address = int(line.split("/")[1], 16)
-        expected[address] = expected.get(address, 0) + 1
-    execution, prediction = run_firmware(elf, f"cortex-{core}")
-    counts = {row["address"]: row["instructions"] for row in prediction.tables["instruction"]}
+    expected = Counter(int(line.split("/")[1], 16) for line in log.read_text().splitlines())
+    execution, counts = price_firmware(elf, f"cortex-{core}").execution, Counter()
+    for step in execution.steps:
+        counts[step.instruction.address] += step.times
     assert counts == expected
     assert (execution.output, execution.exit_status) == (qemu.stderr, 0)
 
@@ -83,8 +87,8 @@ def test_python_counts_as_c_does(mixed, clock_hz, monkeypatch):
     assert in_c.output == b"1595841561\n"
 
 
-def test_energy_is_the_datasheets_power_times_cycles_and_every_table_adds_up(mixed):
-    execution, prediction = run_firmware(mixed, BOARD)
+def test_energy_is_the_datasheets_power_times_cycles_and_every_table_adds_up(mixed_run):
+    execution, prediction = mixed_run
     profile = profile_of_prediction(prediction)
     assert profile.energy_j == pytest.approx(RUN_W * execution.cycles / 16e6)
     for by in ("function", "line", "instruction", "block", "mnemonic"):
@@ -95,8 +99,8 @@ def test_energy_is_the_datasheets_power_times_cycles_and_every_table_adds_up(mix
     assert "datasheet_power" in [caveat.code for caveat in prediction.caveats]
 
 
-def test_call_stacks_follow_pointers_inlining_and_recursion(mixed):
-    stacks = {tuple(f.name for f in piece.stack) for piece in predict_firmware(mixed, BOARD).pieces}
+def test_call_stacks_follow_pointers_inlining_and_recursion(mixed_run):
+    stacks = {tuple(f.name for f in piece.stack) for piece in mixed_run[1].pieces}
     assert ("Reset_Handler", "main", "sort", "qsort", "compare") in stacks
     assert ("Reset_Handler", "main", "multiply", "next") in stacks
     assert {s for s in stacks if "fibonacci" in s} == {("Reset_Handler", "main", "fibonacci")}
@@ -383,11 +387,11 @@ def test_a_core_refuses_instructions_that_it_lacks(mixed, scenes):
         scene(scenes, "interrupted", arguments=[0], board="cortex-m4")
 
 
-def test_stripped_foreign_and_damaged_files(mixed, tmp_path):
+def test_stripped_foreign_and_damaged_files(mixed, mixed_run, tmp_path):
     bare = shutil.copy(mixed, tmp_path / "bare.elf")
     subprocess.run(["arm-none-eabi-strip", bare], check=True)
     execution, prediction = run_firmware(bare, BOARD)
-    assert execution.cycles == run_firmware(mixed, BOARD)[0].cycles
+    assert execution.cycles == mixed_run[0].cycles
     assert "stripped" in [caveat.code for caveat in prediction.caveats]
     for options in ({"function": "crc"}, {"static": True}):
         with pytest.raises(WattlineError, match="stripped"):

@@ -117,6 +117,24 @@ def signs(count):
     return ["oracle", "--measured", "measured.csv", "--board", "stm32f407"], code
 
 
+def searched(trials):
+    layout = "-Wl,--defsym=flash_start=0x8000000,--defsym=ram_size=65536 -nostartfiles"
+    build = f"{GCC} -mcpu=cortex-m4 {{flags}} {SOURCES}/mixed.c {SOURCES}/startup.c {layout}"
+    build += f" -T {SOURCES}/link.ld --specs=nano.specs -o mixed.elf"
+    code = f"wattline.tune_firmware_flags({build!r}, board='stm32f407', trials={trials}, seed=1)"
+    return [
+        "flags",
+        "--build",
+        build,
+        "--board",
+        "stm32f407",
+        "--trials",
+        trials,
+        "--seed",
+        1,
+    ], code
+
+
 def replayed(count):
     draw = random.Random(0)
     loops = draw.sample(read_templates().expand(), count)
@@ -129,13 +147,14 @@ def replayed(count):
 CASES = [
     Case("predict, long firmware", "instructions", (ROUND, 10**8, 10**9), long),
     Case("predict, firmware at 168 MHz", "instructions", (ROUND, 3 * 10**7, 3 * 10**8), cached),
-    Case("predict, wide firmware", "functions", (100, 500, 5_000), wide),
-    Case("predict --static", "functions", (100, 300, 3_000), static),
+    Case("predict, wide firmware", "functions", (100, 300, 3_000), wide),
+    Case("predict --static", "functions", (100, 200, 2_000), static),
     Case("predict, much DWARF", "units of 20 kB", (1, 200, 2_000), heavy),
     Case("predict, many call stacks", "stacks", (64, 8_192, 131_072), branching),
     Case("predict, deep recursion", "calls", (100, 100_000, 1_000_000), recursive),
     Case("predict, sleeping firmware", "wake-ups", (10, 3_000, 30_000), ticking),
-    Case("predict --trace", "instructions", (ROUND, 10**6, 10**7), traced),
+    Case("predict --trace", "instructions", (ROUND, 5 * 10**5, 5 * 10**6), traced),
     Case("oracle --measured", "images", (2, 5, 50), signs),
-    Case("campaign --replay", "loops", (8, 70, 700), replayed),
+    Case("flags --board", "trials", (2, 4, 40), searched),
+    Case("campaign --replay", "loops", (8, 40, 400), replayed),
 ]

@@ -177,7 +177,7 @@ def _indexed_ranges(section: Any) -> dict[int, list[tuple[int, int]]]:
     """By unit, so that those which never ran are not opened. pyelftools' own reader would stop at
     an empty function that the linker dropped."""
     content, at = section.stream.getvalue() if section else b"", 0
-    found = defaultdict(list)
+    found: dict[int, list[tuple[int, int]]] = defaultdict(list)
     while at < len(content):
         length, unit = _RANGES_HEADER.unpack_from(content, at)
         pairs = struct.iter_unpack("<II", content[at + _RANGES_HEADER.size : at + 4 + length])

@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import shutil
+import struct
 import subprocess
 import tempfile
 import zlib
@@ -143,14 +144,20 @@ class NativeCounter(ctypes.Structure):
         self.code.size, self.data.size = self._board.cache_lines if clocking.cache else (0, 0)
 
     def edges(self) -> Iterator[tuple[int, int, int]]:
-        for entry in self.entries[: self.capacity]:
-            if 0 < entry.key < _DELAY:
-                yield entry.source, entry.target, entry.times
+        for key, times, source, target in self._counts():
+            if 0 < key < _DELAY:
+                yield source, target, times
 
     def delays(self) -> Iterator[tuple[int, int, int]]:
-        for entry in self.entries[: self.capacity]:
-            if entry.key >= _DELAY and entry.times:
-                yield entry.source, entry.key - _DELAY, entry.times
+        for key, times, source, _ in self._counts():
+            if key >= _DELAY and times:
+                yield source, key - _DELAY, times
+
+    def _counts(self) -> Iterator[tuple[int, int, int, int]]:
+        """The first four fields of every entry. Reading them through ctypes is slow."""
+        size = ctypes.sizeof(_Entry)
+        table = ctypes.string_at(self.entries, self.capacity * size)
+        return struct.iter_unpack(f"QQII{size - _Entry.cycles.offset}x", table)
 
     def _insert(self, key: int) -> Any:
         return self._library.insert(byref(self), self.node, c_uint64(key)).contents

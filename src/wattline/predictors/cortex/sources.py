@@ -20,7 +20,7 @@ _CONTEXT_LINES, _LARGEST_MIB = 3, 4
 
 def source_lines(frames: Iterable[Frame], elf: str) -> dict[str, dict[int, str]]:
     """By file and number, those around the frames."""
-    wanted = defaultdict(set)
+    wanted: dict[str, set[int]] = defaultdict(set)
     for frame in frames:
         if frame.file and frame.line:
             around = range(frame.line - _CONTEXT_LINES, frame.line + _CONTEXT_LINES + 1)
