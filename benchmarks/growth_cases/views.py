@@ -133,10 +133,20 @@ CASES = [
     Case("report, 1,000 threads", "regions", TASKS, writing(many_regions, "a.html")),
     Case("report, source text", "lines", (50, 20_000, 200_000), writing(long_sources, "a.html")),
     Case("report, a job", "nodes", NODES, writing(many_nodes, "a.html")),
-    Case("export pprof, distinct stacks", "stacks", STACKS, writing(many_stacks, "a.pb.gz")),
+    Case(
+        "export pprof, distinct stacks",
+        "stacks",
+        (1000, 30_000, 300_000),
+        writing(many_stacks, "a.pb.gz"),
+    ),
     Case("export speedscope, deep", "frames", DEPTHS, writing(deep_stacks, "a.speedscope.json")),
     Case("export perfetto, deep", "frames", DEPTHS, writing(deep_stacks, "a.perfetto.json")),
-    Case("export firefox, a build", "processes", TASKS, writing(many_processes, "a.firefox.json")),
+    Case(
+        "export firefox, a build",
+        "processes",
+        (10, 2000, 20_000),
+        writing(many_processes, "a.firefox.json"),
+    ),
     Case("export csv, a build", "processes", TASKS, writing(many_processes, "a.csv")),
     Case(
         "export parquet, a job's power", "nodes", NODES, writing(many_nodes, "a.parquet", "power")

@@ -96,6 +96,7 @@ class _Writer:
         self._types = _ENERGY_TYPES if profile.active_j is not None else _ENERGY_TYPES[:2]
         fits = (profile.total_j or 0) * 1e9 < _MOST_NANOJOULES
         self._unit, self._per_joule = ("nanojoules", 1e9) if fits else ("millijoules", 1e3)
+        self._spare = _message_class()()  # holds the samples that have only labels
         self._labels = [
             self._labelled(
                 node=node.name,
@@ -115,18 +116,18 @@ class _Writer:
         self._write_remainders()
         self._write_tables()
 
-    def _labelled(self, **labels: object) -> list[dict[str, int]]:
-        return [
-            {"key": self._strings[key], "str": self._strings[str(value)]}
-            for key, value in labels.items()
-            if value is not None
-        ]
+    def _labelled(self, **labels: object) -> Any:
+        """A sample to merge into those that have these labels."""
+        sample = self._spare.sample.add()
+        for key, value in labels.items():
+            if value is not None:
+                sample.label.add(key=self._strings[key], str=self._strings[str(value)])
+        return sample
 
     def _write_stacks(self) -> None:
         counts = [len(node.threads) for node in self._profile.nodes]
         totals = self._stacks.totals(np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1]))
         energy, cpu = _whole(totals.joules * self._per_joule), _whole(totals.cpu_s * NS_PER_S)
-        labelled = [_message_class()().sample.add(label=labels) for labels in self._labels]
         entries = zip(totals.group, cpu, energy, strict=True)
         for paths in self._stacks.paths(totals.stack, np.arange(len(self._frames)) + 1):
             batch = _message_class()()
@@ -134,7 +135,8 @@ class _Writer:
                 paths, islice(entries, len(paths)), strict=True
             ):
                 values = (cpu_ns, amount, amount, amount)
-                batch.sample.add(location_id=path[::-1], value=values).MergeFrom(labelled[thread])
+                sample = batch.sample.add(location_id=path[::-1], value=values)
+                sample.MergeFrom(self._labels[thread])
             self._file.write(batch.SerializeToString())
 
     def _write_remainders(self) -> None:
@@ -142,14 +144,14 @@ class _Writer:
         batch = _message_class()()
         locations: dict[str, int] = {}
 
-        def add(name: str, joules: float | None, types: int, labels: list[dict[str, int]]) -> None:
+        def add(name: str, joules: float | None, types: int, labels: Any) -> None:
             if not joules:
                 return
             if name not in locations:
                 self._frames.append(Frame(name))
                 locations[name] = len(self._frames)
             values = [round(joules * self._per_joule)] * types + [0] * (len(self._types) - types)
-            batch.sample.add(location_id=[locations[name]], value=[0, *values], label=labels)
+            batch.sample.add(location_id=[locations[name]], value=[0, *values]).MergeFrom(labels)
 
         thread_labels = iter(self._labels)
         for node in self._profile.nodes:

@@ -68,7 +68,7 @@ def _usual_kind(profile: Profile) -> str:
 
 
 def _of_rows(rows: list[Row], by: str, origin: str) -> dict[str, Column]:
-    rows = [_flat(row) for row in rows]
+    rows = [_flat(row) if "counters" in row else row for row in rows]
     names = [name for row in rows for name in row] or _COLUMNS_WITHOUT_ROWS.get(by, _TASK_COLUMNS)
     cells = {name: [row.get(name) for row in rows] for name in dict.fromkeys(names)}
     cells.setdefault("origin", [origin] * len(rows))
@@ -77,7 +77,7 @@ def _of_rows(rows: list[Row], by: str, origin: str) -> dict[str, Column]:
 
 def _flat(row: Row) -> Row:
     """Each hardware counter gets a column of its own."""
-    counts = {f"counters.{name}": count for name, count in row.get("counters", {}).items()}
+    counts = {f"counters.{name}": count for name, count in row["counters"].items()}
     return {name: value for name, value in row.items() if name != "counters"} | counts
 
 

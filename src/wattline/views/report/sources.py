@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from pygments.lexer import Lexer
 from pygments.lexers import get_all_lexers, get_lexer_by_name
-from pygments.token import Token, is_token_subtype
+from pygments.token import Token
 
 from wattline.core.arrays import sums
 from wattline.core.results import NodeProfile
@@ -66,6 +66,11 @@ def _lexer(ending: str) -> Lexer | None:
     return None
 
 
+@cache
+def _style(token: Any) -> str:
+    return next((name for kind, name in _STYLES.items() if token in kind), "")
+
+
 def _lines(kept: dict[int, str], lexer: Lexer | None) -> list[tuple[int, Line]]:
     lines: list[tuple[int, Line]] = []
     for _, passage in groupby(enumerate(sorted(kept)), lambda pair: pair[1] - pair[0]):
@@ -78,9 +83,7 @@ def _coloured(texts: list[str], lexer: Lexer | None) -> list[Line]:
     if lexer:
         lines: list[Line] = [[]]
         for token, text in lexer.get_tokens("\n".join(texts) + "\n"):
-            style = next(
-                (name for kind, name in _STYLES.items() if is_token_subtype(token, kind)), ""
-            )
+            style = _style(token)
             for index, part in enumerate(text.split("\n")):
                 if index:
                     lines.append([])
