@@ -6,15 +6,20 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from wattline.core.errors import WattlineError
-from wattline.core.files import Path as Path
+from wattline.core.files import Path
 from wattline.core.platform import recording_obstacle, require_recording
-from wattline.record.settings import DEFAULT_RATE_HZ, Settings, counter_names, meter_specs
+from wattline.record.settings import (
+    DEFAULT_RATE_HZ,
+    Counters,
+    Meters,
+    Settings,
+    counter_names,
+    meter_specs,
+)
 
 if TYPE_CHECKING:
     from wattline.core.profile import Profile
 
-Meters = Path | Sequence[Path]  # specs, as for --meter
-Counters = bool | str | Sequence[str]  # True for the usual set, or names as for --counters
 Progress = Callable[[float, str], None]  # the share that is done, and what is being done
 DEFAULT_CALIBRATION_S = 3.0
 CALIBRATION_STEPS = {"idle": 4, "model": 60, "costs": 30}  # about how many seconds each takes

@@ -1,5 +1,6 @@
 """A profile's tables: one list of plain dictionaries for each way of grouping."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import compress
@@ -23,7 +24,7 @@ _Columns = dict[str, list[Any]]
 
 # Where there are gaps, rows carry these for a while: their seconds in gaps, less those outside.
 _LOST, _LOST_INCLUSIVE = "lost_s", "lost_inclusive_s"
-_WITH_CALLEES = {"self_j": "inclusive_j", "cpu_s": "inclusive_s", _LOST: _LOST_INCLUSIVE}
+_WITH_CALLEES = {"self_j": "inclusive_j", _LOST: _LOST_INCLUSIVE}
 _ADDITIVE = {
     *Split._fields,
     *("energy_j", "self_j", "cpu_s", "duration_s", "calls"),
@@ -194,8 +195,12 @@ def _zipped(columns: _Columns) -> list[Row]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
+def _sums(amounts: Mapping[str, Floats], group: Ints, count: int) -> dict[str, Floats]:
+    return {name: sums(group, each, count) for name, each in amounts.items()}
+
+
 def _summed(amounts: Mapping[str, Floats], group: Ints, count: int) -> _Columns:
-    return {name: sums(group, each, count).tolist() for name, each in amounts.items()}
+    return {name: each.tolist() for name, each in _sums(amounts, group, count).items()}
 
 
 def _counters(counters: Mapping[str, Floats], group: Ints, count: int) -> _Columns:
@@ -207,13 +212,13 @@ def _task_totals(node: NodeProfile, group_of_thread: Ints, count: int) -> _Colum
     amounts = {"active_j": costs.joules, "cpu_s": costs.cpu_s}
     amounts |= node.mpi.amounts(costs) if node.mpi else {}
     amounts |= _lost(node, costs.start, costs.end, costs.cpu_s)
-    totals = {name: sums(costs.thread, each, threads) for name, each in amounts.items()}
+    totals = _sums(amounts, costs.thread, threads)
     if _LOST in totals:  # a thread that never ran is judged by its lifetime
         born, died = node.thread_lifetimes
         totals[_LOST] += _lost(node, born, died, (died - born) * (totals["cpu_s"] == 0))[_LOST]
     idle_j = node.thread_idle_j
     totals = {"energy_j": idle_j + totals["active_j"], "idle_j": idle_j, **totals}
-    counters = {name: sums(costs.thread, each, threads) for name, each in node.counters.items()}
+    counters = _sums(node.counters, costs.thread, threads)
     return {
         "node": [node.name] * count,
         **_summed(totals, group_of_thread, count),
@@ -274,28 +279,44 @@ def _mpi_calls(node: NodeProfile) -> _Keyed:
             yield row["name"], row
 
 
-def _code_rows(nodes: Sequence[NodeProfile], by: str) -> list[Row]:
-    """Added up over the nodes as arrays, since each of them has most of the rows."""
-    frames, which = numbered(frame for node in nodes for frame in node.tree.frames)
-    keys, group_of = numbered(one.line_key if by == "line" else one.function_key for one in frames)
-    totals: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(len(keys)))
-    counts = totals.copy()
-    starts = np.cumsum([len(node.tree.frames) for node in nodes])[:-1]
-    for node, group_of_frame in zip(nodes, np.split(group_of[which], starts), strict=True):
-        tree, costs = node.tree, node.costs
-        group = group_of_frame[tree.frame]
+class _CodeTotals:
+    """Added up over a job's nodes as arrays, since each node has most of the rows."""
+
+    def __init__(self, count: int) -> None:
+        self.ran = np.zeros(count, bool)
+        self.amounts: defaultdict[str, Floats] = defaultdict(lambda: np.zeros(count))
+        # NaN for code that ran only on nodes without that counter.
+        self.counts: defaultdict[str, Floats] = defaultdict(lambda: np.full(count, np.nan))
+
+    def add(self, node: NodeProfile, row_of_frame: Ints) -> None:
+        tree, costs, count = node.tree, node.costs, len(self.ran)
+        row_of_stack = row_of_frame[tree.frame]
+        counts = _sums(node.counters, row_of_stack[costs.stack], count) if node.counters else {}
+        ran = np.any([np.zeros(count), *counts.values()], axis=0)
         amounts = {"self_j": costs.joules, "cpu_s": costs.cpu_s}
-        for name, each in (amounts | _lost(node, costs.start, costs.end, costs.cpu_s)).items():
-            own = sums(costs.stack, each, len(tree))
-            totals[name] += sums(group, own, len(keys))
-            totals[_WITH_CALLEES[name]] += tree.inclusive(own, group_of_frame, len(keys))
-        for name, each in node.counters.items():
-            counts[name] += sums(group[costs.stack], each, len(keys))
-    totals["inclusive_j"] = np.maximum(totals["inclusive_j"], totals["self_j"])
-    ran = np.any([totals["inclusive_j"], totals.pop("inclusive_s"), *counts.values()], axis=0)
+        amounts |= _lost(node, costs.start, costs.end, costs.cpu_s)
+        for name, own in _sums(amounts, costs.stack, len(tree)).items():
+            inclusive = tree.inclusive(own, row_of_frame, count)
+            self.amounts[name] += sums(row_of_stack, own, count)
+            if name in _WITH_CALLEES:
+                self.amounts[_WITH_CALLEES[name]] += inclusive
+            ran |= inclusive != 0
+        for name, own in counts.items():
+            self.counts[name][ran] = np.nan_to_num(self.counts[name][ran]) + own[ran]
+        self.ran |= ran
+
+
+def _code_rows(nodes: Sequence[NodeProfile], by: str) -> list[Row]:
+    frames, which = numbered(frame for node in nodes for frame in node.tree.frames)
+    keys, row_of = numbered(one.line_key if by == "line" else one.function_key for one in frames)
+    totals, starts = _CodeTotals(len(keys)), np.cumsum([len(node.tree.frames) for node in nodes])
+    for node, row_of_frame in zip(nodes, np.split(row_of[which], starts[:-1]), strict=True):
+        totals.add(node, row_of_frame)
+    amounts, ran = totals.amounts, totals.ran
+    amounts["inclusive_j"] = np.maximum(amounts["inclusive_j"], amounts["self_j"])
 
     members: list[list[Frame]] = [[] for _ in keys]
-    for frame, number in zip(frames, group_of.tolist(), strict=True):
+    for frame, number in zip(frames, row_of.tolist(), strict=True):
         members[number].append(frame)
     members = list(compress(members, ran.tolist()))
     firsts = [frames[0] for frames in members]
@@ -303,18 +324,24 @@ def _code_rows(nodes: Sequence[NodeProfile], by: str) -> list[Row]:
         "name": [frame.name for frame in firsts],
         "file": [frame.file for frame in firsts],
         "line": [one.line for one in firsts] if by == "line" else list(map(first_line_of, members)),
-        **{name: each[ran].tolist() for name, each in totals.items()},
+        **{name: each[ran].tolist() for name, each in amounts.items()},
         "module": [frame.module for frame in firsts],
+        **({"source": _sources(nodes, firsts)} if by == "line" else {}),
     }
-    if counts:
-        columns["counters"] = _zipped({name: each[ran].tolist() for name, each in counts.items()})
-    if by == "line":
-        sources: defaultdict[str | None, dict[Any, str]] = defaultdict(dict)
-        for node in reversed(nodes):
-            for file, lines in node.sources.items():
-                sources[file] |= lines
-        columns["source"] = [sources[frame.file].get(frame.line) for frame in firsts]
-    return _zipped(columns)
+    found = _zipped(columns)
+    for name, each in totals.counts.items():
+        for row, count in zip(found, each[ran].tolist(), strict=True):
+            if not math.isnan(count):
+                row.setdefault("counters", {})[name] = count
+    return found
+
+
+def _sources(nodes: Sequence[NodeProfile], frames: list[Frame]) -> list[str | None]:
+    kept: defaultdict[str | None, dict[Any, str]] = defaultdict(dict)
+    for node in reversed(nodes):
+        for file, lines in node.sources.items():
+            kept[file] |= lines
+    return [kept[frame.file].get(frame.line) for frame in frames]
 
 
 _BUILDERS: dict[str, Callable[[NodeProfile], _Keyed]] = {
