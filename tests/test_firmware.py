@@ -164,6 +164,8 @@ def test_very_deep_stacks_are_truncated_and_totals_stay_exact(tmp_path):
         ({"values": {"n": 1, "m": 2}}, "no parameter or global variable named m"),
         ({"arguments": ["1.5"]}, "whole number of 32 bits"),
         ({"arguments": ["many words"]}, "cannot read 'many words'"),
+        ({"stubs": {0x20000000: 1}}, "0x20000000 is memory or the core's own"),
+        ({"static": True, "bounds": {"scaled": 1e400}}, "bound must be a number"),
     ],
 )
 def test_bad_arguments(scenes, options, message):

@@ -178,9 +178,10 @@ def _indexed_ranges(section: Any) -> dict[int, list[tuple[int, int]]]:
     an empty function that the linker dropped."""
     content, at = section.stream.getvalue() if section else b"", 0
     found: dict[int, list[tuple[int, int]]] = defaultdict(list)
-    while at < len(content):
+    while at + _RANGES_HEADER.size <= len(content):
         length, unit = _RANGES_HEADER.unpack_from(content, at)
-        pairs = struct.iter_unpack("<II", content[at + _RANGES_HEADER.size : at + 4 + length])
+        body = content[at + _RANGES_HEADER.size : at + 4 + length]
+        pairs = struct.iter_unpack("<II", body[: len(body) & ~7])
         found[unit] += [(start & ~1, (start & ~1) + size) for start, size in pairs]
         at += 4 + length
     return found

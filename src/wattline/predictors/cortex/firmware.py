@@ -34,7 +34,7 @@ def predict_firmware(
 ) -> Prediction:
     """Takes the options of `price_firmware` too."""
     battery = Battery(battery_ah, battery_wh, duty, period_s)
-    _check_positive(period=period_s)
+    _check_positive(period=period_s, capacity=battery_ah if battery_wh is None else battery_wh)
     bill = price_firmware(path, board, **options)
     from wattline.predictors.cortex.breakdown import prediction_of
 
@@ -97,6 +97,8 @@ def price_firmware(
     _check_positive(duration=duration_s, budget=budget)
     if not all(0 <= n < 496 and 1e-6 <= period < 1e9 for n, period in (interrupts or {}).items()):
         raise WattlineError("an interrupt needs a number below 496, and a period of 1 µs or more")
+    if not all(0 <= passes < 1e18 for passes in (bounds or {}).values()):
+        raise WattlineError("a loop's bound must be a number from 0 to 1e18")
     if bounds and not static:
         raise WattlineError("--bound needs --static")
     emulated = start, until, duration_s, budget, stubs, interrupts, stdin, read

@@ -52,6 +52,11 @@ class Machine:
         self.peripherals.on_reclock = self.interrupt
         self.host = Semihosting(cpu, self._emit, self.seconds, self.memory.stack_top, stdin)
         cpu.map_device(SYSTEM, self.system.read, self.system.write)
+        for address in stubs:
+            if not self.memory.free([Region(address, 4)], SYSTEM):
+                raise WattlineError(
+                    f"a stub is for a peripheral, and {address:#010x} is memory or the core's own"
+                )
         described = [Region(address, 4) for address in self.peripherals.registers]
         devices = [PERIPHERALS, EXTERNAL_DEVICES, _VENDOR_SYSTEM, *described]
         for region in self.memory.free(devices + [RAM_BITS] * (board.core != "m0"), SYSTEM):
