@@ -24,6 +24,7 @@ class PythonProcess:
         self.pid = pid
         self.interpreter = interpreter
         self.ran_at = self._looked_at = self._listed_at = now
+        self.in_python: set[int] = set()  # threads that were, when last seen running; by our ids
         self._listed: dict[int, list[int]] = {}  # the states of all its threads
         self._awake: dict[int, int] = {}  # when each last ran
         self._turns_to_listing = 0
@@ -40,23 +41,36 @@ class PythonProcess:
         since_look, since_listing = now - self._looked_at, now - self._listed_at
         self._looked_at = now
         is_listing = self._turns_to_listing <= 0
-        found: dict[int, list[int]] = {}
-        for tid, state in islice(self.interpreter.threads(), None if is_listing else _NEWEST):
-            found.setdefault(tid, []).append(state)
+        found = self._states(None if is_listing else _NEWEST)
         self._turns_to_listing -= 1
         if is_listing:
-            self._listed, self._listed_at = found, now
-            self._turns_to_listing = len(found) // SLEEPERS_A_TURN
-            self._awake = {tid: at for tid, at in self._awake.items() if now - at < _AWAKE_NS}
-            self._outside_ids = {tid: at for tid, at in self._outside_ids.items() if tid in found}
+            self._keep_listing(found, now)
         usual = {*islice(found, _NEWEST), *self._awake}
         for tid in found if is_listing else usual:
             states = dict.fromkeys(found.get(tid, []) + self._listed.get(tid, []))
             if states and (outside := self._id_if_running(tid)):
                 self.notice_running(tid, now)
-                when = time.monotonic_ns()
-                if (stack := self._stack(tid, states)) is not None:
+                when, stack = time.monotonic_ns(), self._stack(tid, states)
+                (self.in_python.add if stack else self.in_python.discard)(outside)
+                if stack is not None:
                     yield when, outside, since_look if tid in usual else since_listing, stack
+
+    def _states(self, most: int | None) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = {}
+        try:
+            for tid, state in islice(self.interpreter.threads(), most):
+                found.setdefault(tid, []).append(state)
+        except Unreadable:  # a thread ended under us, unless the whole process has
+            if not found:
+                raise
+        return found
+
+    def _keep_listing(self, found: dict[int, list[int]], now: int) -> None:
+        self._listed, self._listed_at = found, now
+        self._turns_to_listing = len(found) // SLEEPERS_A_TURN
+        self._awake = {tid: at for tid, at in self._awake.items() if now - at < _AWAKE_NS}
+        self._outside_ids = {tid: ours for tid, ours in self._outside_ids.items() if tid in found}
+        self.in_python &= {*found, *self._outside_ids.values()}
 
     def _stack(self, tid: int, states: Iterable[int]) -> list[int] | None:
         """A thread has a state in each interpreter, and lends its id to one that it is starting."""

@@ -16,7 +16,6 @@ from wattline.record.tree import ProcessTree
 PERIOD_S = 0.01
 _PERIOD_NS = int(PERIOD_S * NS_PER_S)
 _UNTOLD_NS = NS_PER_S // 4
-_TURNS_REMEMBERED = 100
 _NO_PYTHON_CODE = Frame("(interpreter)")
 
 
@@ -30,7 +29,6 @@ class _Search:
 class PythonSampler:
     def __init__(self, journal: Journal, tree: ProcessTree) -> None:
         self.when_expecting: Callable[[], object] = lambda: None
-        self.threads: set[int] = set()  # those that were in Python code when last seen running
         self.unreadable: set[int] = set()  # processes whose stacks are left to the native sampler
         self.is_told = False  # of each interpreter that is mapped, so others are seldom searched
         self.sampled_ns = 0
@@ -59,8 +57,10 @@ class PythonSampler:
     def forget(self, pid: int) -> None:
         """It has ended, or started another program."""
         self._expected.discard(pid)
-        self.threads.discard(pid)
         self.unreadable.discard(pid)
+
+    def is_in_python(self, pid: int, tid: int) -> bool:
+        return pid in self._processes and tid in self._processes[pid].in_python
 
     def notice_running(self, pid: int, tid: int, when: int) -> None:
         if pid in self._processes:
@@ -68,8 +68,6 @@ class PythonSampler:
 
     def sample(self, now: int) -> None:
         self._turn += 1
-        if self._turn % _TURNS_REMEMBERED == 0:
-            self.threads.clear()
         members = self._tree.members.keys()
         for pid in members - self._processes.keys():
             self._search(pid, now)
@@ -97,12 +95,9 @@ class PythonSampler:
             if not locations and tid == process.pid and not process.interpreter.is_embedded:
                 locations = [journal.location(_NO_PYTHON_CODE)]
             if locations:
-                self.threads.add(tid)
                 period = min(period, NS_PER_S)
                 self.sampled_ns += period
                 journal.add(SAMPLES, when, tid, journal.stack(locations), period, CLOCK_WALL)
-            else:
-                self.threads.discard(tid)
 
     def _search(self, pid: int, now: int) -> None:
         if pid not in self._searches:

@@ -132,7 +132,7 @@ class Tracer:
             before[tid] = cpu_ns
             if engine and (chore := engine.chore(tid)):
                 self._add(now, tid, [self._journal.location(chore)], period)
-            elif not self._native.is_python_thread(tid):
+            elif not self._native.python.is_in_python(pid, tid):
                 found.append((pid, tid))
         return found
 

@@ -40,7 +40,7 @@ class NativeSampler:
         self.engines = Engines(journal)
         self._journal = journal
         self._modules = modules
-        self._python = python
+        self.python = python
         self._arch = this_arch()
         self._spaces: dict[int, AddressSpace] = {}
         self._skipped: dict[int, tuple[int, int]] = {}
@@ -53,9 +53,6 @@ class NativeSampler:
     @property
     def reads_live_memory(self) -> bool:
         return bool(self._deep_stacks or self.engines)
-
-    def is_python_thread(self, tid: int) -> bool:
-        return tid in self._python.threads
 
     def adopt_process(self, pid: int, mappings: Sequence[procfs.Mapping] = ()) -> None:
         self._spaces[pid] = space = AddressSpace(pid, self._modules)
@@ -70,8 +67,8 @@ class NativeSampler:
     def start_task(self, pid: int, tid: int, parent_pid: int) -> None:
         if pid not in self._spaces:
             self._spaces[pid] = AddressSpace(pid, self._modules, self._spaces.get(parent_pid))
-            if self._python.expects(parent_pid):
-                self._python.expect(pid)
+            if self.python.expects(parent_pid):
+                self.python.expect(pid)
         self._spaces[pid].threads.add(tid)
 
     def end_task(self, pid: int, tid: int) -> None:
@@ -84,7 +81,7 @@ class NativeSampler:
     def forget_process(self, pid: int) -> None:
         self._spaces.pop(pid, None)
         self._with_mpi.discard(pid)
-        self._python.forget(pid)
+        self.python.forget(pid)
         self.engines.forget(pid)
 
     def map_code(self, pid: int, mapping: procfs.Mapping) -> None:
@@ -96,7 +93,7 @@ class NativeSampler:
             if is_mpi_library(os.path.basename(mapping.path)):
                 self._with_mpi.add(pid)
             elif is_interpreter(mapping.path):
-                self._python.expect(pid)
+                self.python.expect(pid)
 
     def expect(self, samples: int, elapsed_ns: int) -> None:
         """With many busy threads, or in a long run, keeps fewer samples, each for more time."""
@@ -107,8 +104,9 @@ class NativeSampler:
 
     def sample(self, when: int, flags: int, body: memoryview) -> None:
         pid, tid, abi = SAMPLE_HEAD.unpack_from(body)
-        self._python.notice_running(pid, tid, when)
-        if abi != ABI_64 or (self.is_python_thread(tid) and pid not in self._with_mpi):
+        self.python.notice_running(pid, tid, when)
+        in_python = self.python.is_in_python(pid, tid)
+        if abi != ABI_64 or (in_python and pid not in self._with_mpi):
             return
         skipped, last_periods = self._skipped.get(tid, (0, 1))
         periods = skipped + 1
@@ -120,9 +118,7 @@ class NativeSampler:
         before = time.thread_time_ns()
         registers, stack = registers_and_stack(body)
         clock = CLOCK_CPU if self.sees_kernel else CLOCK_USER_CPU
-        if not self.is_python_thread(tid) and (
-            locations := self.locations(pid, tid, registers, stack)
-        ):
+        if not in_python and (locations := self.locations(pid, tid, registers, stack)):
             if flags & _MODE_MASK == _MODE_KERNEL:
                 locations.append(self._journal.location(Frame(KERNEL)))
             self._journal.add(
@@ -152,7 +148,7 @@ class NativeSampler:
             return [self._journal.location(chore)]
         sites, whole = unwind(space, self._arch, registers, stack)
         modules = {site[2] for site in sites}
-        if pid not in self._python.unreadable and any(module.is_python for module in modules):
+        if pid not in self.python.unreadable and any(module.is_python for module in modules):
             return []
         for module in modules:
             module.is_shown = True
