@@ -377,3 +377,45 @@ def test_a_table_gives_a_count_and_its_far_end_is_never_taken_for_zero():
     assert (iterations(flow), flow.conditions) == ([12], ["mode == 2"])
     with pytest.raises(WattlineError, match="iterations per entry of this loop"):
         flow_of(table + loop.replace("INDEX", "80"))
+
+
+@pytest.mark.parametrize(
+    ("statements", "total"),
+    [
+        ("pair s = {1, 2}; s.b = 3; s = (pair){5, 6}; LOOP(s.b)", 6),
+        ("pair s = {4, 5}; s = (pair){s.b, s.a}; LOOP(s.b)", 4),
+        ("pair s = {1, 2}; for (int k = 0; k < n; k++) { LOOP(s.b) s = (pair){5, 6}; }", 56),
+        ("struct { pair p; int c; } s = {{1, 2}, 3}; LOOP(s.c)", 3),
+        ("struct { int c; pair p; } s = {0}; s.p = (pair){.b = n}; LOOP(s.p.a + s.p.b)", 10),
+    ],
+)
+def test_a_compound_literal_replaces_what_a_struct_held(statements, total):
+    head = (
+        "typedef struct { int a, b; } pair;\n#define LOOP(x) for (int i = 0; i < x; i++) a[i]++;\n"
+    )
+    assert (
+        iterations(flow_of(f"{head}void f(int n, double *a) {{ {statements} }}", n=10))[-1] == total
+    )
+
+
+@pytest.mark.parametrize(
+    ("statements", "total"),
+    [
+        ("for (unsigned char i = 250; i != n; i++) a[0]++;", 16),
+        ("for (unsigned short i = 0; --i > 65500;) a[0]++;", 35),
+        ("struct { int : 3, b; } s = {5}; LOOP(s.b)", 5),
+        ("struct { int b; } s = {.b = 2, .b = 5}; LOOP(s.b)", 5),
+        ("int k = 2, *t[] = {&k, &k}; for (int j = 0; j < 2; j++) ++*t[j]; LOOP(k)", None),
+        ("int k = 0; __atomic_add_fetch(&k, 3, 0); LOOP(k)", None),
+        ("LOOP(_Generic(n, long: 2 * n, int: 3 * n))", None),
+        ("for (int i = 0; i < n; i++) { ({ if (i == 3) break; }); }", None),
+    ],
+)
+def test_rare_c_is_counted_rightly_or_refused(statements, total):
+    text = "#define LOOP(x) for (int i = 0; i < x; i++) a[i]++;\n"
+    text += f"void f(int n, double *a) {{ {statements} }}"
+    if total:
+        assert iterations(flow_of(text, n=10)) == [total]
+    else:
+        with pytest.raises(WattlineError, match=r"k\.c:2: "):
+            flow_of(text, n=10)

@@ -10,6 +10,7 @@ from wattline.predictors.c import libclang
 from wattline.predictors.c.libclang import Cursor, Kind, api, children, name_of
 from wattline.predictors.c.syntax import (
     Expression,
+    Field,
     Function,
     Place,
     Site,
@@ -140,8 +141,10 @@ class ExpressionReader:
             case Kind.LIST:
                 return self.make("list", kind, *self._items(kind, parts))
             case Kind.GENERIC:
-                wanted = kind.spelling
-                return read(next((p for p in parts[1:] if self._spelling(p) == wanted), parts[-1]))
+                # libclang does not say which was chosen, but its type may tell.
+                parts = [one for one in parts[1:] if self._spelling(one) == kind.spelling] or parts
+                chosen = read(parts[-1])
+                return self.make("opaque", kind, chosen, name="choice") if parts[1:] else chosen
         unique = {one.data[1]: one for one in parts}  # GNU's `a ?: b` lists `a` three times
         made = self.make("opaque", kind, *map(read, unique.values()), name="expression")
         return made if made.operands else self._constant(cursor, kind) or made
@@ -189,7 +192,7 @@ class ExpressionReader:
         return made
 
     def _items(self, kind: Type, parts: list[Cursor]) -> Iterator[Expression]:
-        slots = [(one.name, one.offset, one.type) for one in kind.fields]
+        slots = [(one.name, one.offset, one.type) for one in kind.fields if not _is_padding(one)]
         if kind.element:
             slots = [("", n * kind.element.size, kind.element) for n in range(_LONGEST_LIST)]
         at: int | None = 0
@@ -209,6 +212,10 @@ class ExpressionReader:
             at = None if at is None else at + 1
         if len(parts) > _LONGEST_LIST:  # the rest are unknown, not zero
             yield self.make("item", kind, self.make("opaque", kind, name="items"), value=-1)
+
+
+def _is_padding(field: Field) -> bool:
+    return not field.name and field.type.kind != "struct"
 
 
 def initialise(unit: Unit, variable: Variable, declaration: Cursor) -> None:

@@ -91,7 +91,8 @@ class FunctionReader(ExpressionReader):
         if (given := api().Cursor_getVarDeclInitializer(cursor)).is_expression:
             target = self.make("variable", variable.type, variable=variable)
             value = self.expression(given)
-            yield Evaluate(variable.place, self.make("=", variable.type, target, value))
+            first = self.make("=", variable.type, target, value, value=True)
+            yield Evaluate(variable.place, first)
 
     def _if(self, cursor: Cursor, parts: list[Cursor]) -> Iterable[Statement]:
         site, test = self.site(cursor, "if", parts[0]), self.expression(parts[0])

@@ -75,7 +75,8 @@ class Expression:
     | + - * / % << >> & ^ and or | two                    | bitwise or is spelt with the bar    |
     | < <= > >= == != ,          | two                    |                                     |
     | && and its dual, ?:        | two, three             | `site`                              |
-    | =                          | target, value          | `name` is "+" in `+=`, else ""      |
+    | =                          | target, value          | `name` is "+" in `+=`, else "";     |
+    |                            |                        | `value` is true in a declaration    |
     | ++, --                     | target                 | `name` is "pre" or "post"           |
     | call                       | the arguments          | `name`                              |
     | list                       | an initialiser's items |                                     |

@@ -169,7 +169,7 @@ class Arithmetic:
             present = self.truth(left + right, kind)
             return present if op == "!=" else negate(present)
         if kind.kind == "int" and not kind.signed:
-            left, right = self._unsigned(left, kind), self._unsigned(right, kind)
+            left, right = self.unsigned(left, kind), self.unsigned(right, kind)
         if op in ("==", "!="):
             same = algebra.equal(left, right)
             return same if op == "==" else negate(same)
@@ -187,7 +187,7 @@ class Arithmetic:
             return algebra.holds(square - 1) * (root + 1) if up else root
         return self._apply(*_MATH["ceil" if up else "floor"], _LONG, value)
 
-    def _unsigned(self, value: Term, kind: Type) -> Term:
+    def unsigned(self, value: Term, kind: Type) -> Term:
         """A count below zero has wrapped round, as in `for (size_t i = n - 1; i < n; i--)`."""
         return value + self.algebra.holds(-value - 1) * (1 << 8 * kind.size)
 

@@ -78,10 +78,20 @@ class Evaluator(ABC):
             case "~":
                 return arithmetic.binary("-", kind, -ONE, values[0])
             case "opaque" | "constant":
+                for value, operand in zip(values, types, strict=True):
+                    if operand.points:  # as in an atomic operation
+                        self.memory.clobber(value, scope.counters)
                 return self.memory.unknown(kind, scope.counters)
         if op in COMPARISONS:
+            values = [*map(self._promoted, node.operands, values)]
             return arithmetic.compare(op, types[0], *values)
         return self._operate(op, kind, types, values)
+
+    def _promoted(self, node: Expression, value: Term) -> Term:
+        """A short unsigned counter wraps round before it becomes an int."""
+        was = node.operands[0].type if node.op == "cast" else _INT
+        is_short = was.kind == "int" and not was.signed and was.size < _INT.size
+        return self.arithmetic.unsigned(value, was) if is_short and not value.is_data else value
 
     def _operate(self, op: str, kind: Type, types: Sequence[Type], values: Sequence[Term]) -> Term:
         if not any(one.points for one in types):
@@ -208,8 +218,12 @@ class Evaluator(ABC):
             self._store(target, where, new, scope)
             return old if node.name == "post" else new
         source = node.operands[1]
-        if source.op == "list" and isinstance(where, Term):
-            self._fill(where, source, scope)
+        if source.op == "list" and kind.kind in ("array", "struct") and isinstance(where, Term):
+            if node.value:
+                self._fill(where, source, scope)
+            else:  # a compound literal, which replaces what was there
+                self._note(target, where, scope, write=True)
+                self.copy(where, self.value(source, scope), kind, scope)
             return where
         if source.op == "list":  # a scalar in braces
             source = (
@@ -256,7 +270,8 @@ class Evaluator(ABC):
             self.memory.store(where, cell, value, scope.counters)
 
     def _fill(self, address: Term, items: Expression, scope: Scope) -> None:
-        if (target := object_of(address)) and address == target.pointer.term:
+        """Of a new object, whose constants are looked up when they are read."""
+        if (target := object_of(address)) and not target.initial:
             target.initial = items
         for item in items.operands:
             [source], at = item.operands, address + int(item.value)

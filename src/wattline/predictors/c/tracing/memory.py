@@ -182,6 +182,8 @@ class Memory:
             loaded.atom.wanted = frozenset()
             if loaded.atom.target and target:
                 loaded.atom.target.name = f"{target.name}[]"
+                held = (self.state.get((target, offset), ZERO) for offset in target.cells)
+                loaded.atom.target.among |= frozenset(filter(None, map(object_of, held)))
         return loaded
 
     def store(self, address: Term, cell: Cell, value: Term, varies: frozenset[Atom]) -> None:
@@ -271,9 +273,7 @@ def _initial_at(initial: Expression | None, offset: int) -> float | None:
     if initial.op == "constant":
         finite = abs(initial.value) < float("inf")
         return initial.value if offset == 0 and finite else None
-    for item in initial.operands:
-        if item.value < 0:
-            return None
-        if item.value <= offset < item.value + item.type.size:
+    for item in reversed(initial.operands):  # a later designator overrides an earlier one
+        if 0 <= item.value <= offset < item.value + item.type.size:
             return _initial_at(item.operands[0], offset - int(item.value))
-    return 0
+    return None if any(item.value < 0 for item in initial.operands) else 0

@@ -152,7 +152,9 @@ class Solver:
             return None
         self._pin(stop, *_terms(rules))
         for one in rules:
-            if one not in self.solved or one in self.growing:
+            kind = rules[one].type
+            is_short = kind and kind.size < 4  # it may have wrapped round
+            if one not in self.solved or one in self.growing or is_short:
                 table = Table([row[one] for row in rows])
                 self.solved[one] = self._algebra.apply("", table, self._counter.term, real=one.real)
                 self.growing.pop(one, None)

@@ -125,6 +125,13 @@ class Tracer(Evaluator):
             return branches.operator(self, node, scope)
         last = node.body[-1] if node.body else None
         exits = self.block(node.body[:-1] if isinstance(last, Evaluate) else node.body, scope)
+        kinds = {one.kind for one in exits} if scope.nodes is not None else set()
+        if kinds & {"break", "continue"}:
+            raise WattlineError(
+                f"{self.place}: a jump out of a ({{ }}) cannot be predicted; make it a plain block"
+            )
+        if "return" in kinds:
+            self.supply.note("assumed_success", self.place)
         self.halted = all(one.kind == "halt" for one in exits)
         if exits:
             self.memory.state = self.memory.merge(exits, scope.counters)
