@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from pytest import approx
 from support.browser import chromium, chromium_path, opened
-from support.commands import assert_adds_up, assert_refused, codes, wattline
+from support.commands import assert_adds_up, assert_refused, codes, shown, wattline
 from support.jobs import add_mpi_samples, add_ranks, generated_node, job_of
 from support.synthetic import PACKAGE, PID, Script
 
@@ -217,9 +217,9 @@ def test_a_switch_s_log_is_cut_to_the_job(tmp_path):
 
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
-    """Enough nodes to be analysed side by side, and to share the heat map's rows."""
+    """Enough nodes to share the heat map's rows."""
     path = tmp_path_factory.mktemp("large") / "job.wattline"
-    made = [generated_node(n, 6, ranks=1, pace=0.2 if n == 151 else 1) for n in range(300)]
+    made = [generated_node(n, 2.5, ranks=1, pace=0.2 if n == 151 else 1) for n in range(252)]
     chunks = [script.chunk(number) for number, (script, _) in enumerate(made)]
     library.Recording(chunks).save(path)
     return library.load(path), sum(joules for _, joules in made)
@@ -230,6 +230,8 @@ def test_a_large_job_adds_up_to_the_truth(large):
     assert_adds_up(job)
     assert job.total_j == approx(true_j)
     assert len(render(job, Look()).splitlines()) < 50
+    if len(os.sched_getaffinity(0)) > 1:  # the command, unlike this process, forks workers
+        assert shown(job.recording.name, "node")["rows"] == list(map(approx, job.rows("node")))
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")

@@ -41,9 +41,11 @@ from wattline.core.errors import WattlineError
 from wattline.core.files import Path
 from wattline.core.profile import Profile
 from wattline.core.recording import NodeRecording, Recording
-from wattline.core.results import Costs, DomainResult, NodeProfile, Split
+from wattline.core.results import Costs, DomainResult, MpiCalls, NodeProfile, RegionCosts, Split
 from wattline.core.schema import CPU_TIMES, READINGS, SAMPLES, SWITCHES
 from wattline.core.units import duration
+
+_Shares = tuple[Floats, Floats]  # the program's and others', of each interval's energy
 
 
 def attribute(recording: Recording) -> Profile:
@@ -111,7 +113,10 @@ class _Node:
         node.release(READINGS)
         self._spans = Spans(node, self._tasks, self._caveats)
         self._boundaries = self._spans.boundaries()
-        self._segments = label(node, self._load, self._claims(), self._boundaries[:2])
+        tree, stack_of = call_tree(node)
+        self._mpi = MpiFinder(node, self._tasks, tree, stack_of)
+        self._is_sampled = len(node.table(SAMPLES)) > 0
+        self._segments = label(node, self._load, self._claims(stack_of), self._boundaries[:2])
         self._tree = self._mpi.tree
         if not self._tasks.threads:
             self._tasks.add_placeholder("(program)")
@@ -132,56 +137,34 @@ class _Node:
         }
         self._shape_slow_parts()
 
-    def _claims(self) -> Claims:
+    def _claims(self, stack_of: Ints) -> Claims:
         node, tasks = self._node, self._tasks
-        tree, stack_of = call_tree(node)
         samples = samples_of(node, tasks, node.table(SAMPLES), stack_of)
         node.release(SAMPLES)
-        self._is_sampled = len(samples.time) > 0
-        self._mpi = MpiFinder(node, tasks, tree, stack_of)
         return claims_of(node, tasks, self._load.slices, self._mpi.with_probes(samples))
 
     def profile(self) -> NodeProfile:
         node, tasks = self._node, self._tasks
         weights, kind_names = self._weights()
-        cpu_costs, shares = self._cpu_costs(weights)
+        costs, shares = self._cpu_costs(weights)
         weights = weights._replace(segment=np.empty(0))
         idle_j = sum(map(self._job_idle_j, self._parts), np.zeros(len(self._edges) - 1))
-        pieces, spent = [cpu_costs], {}
-        for channel in self._channels.all:
-            if channel.domain.name in self._above:
-                mine = shares
-                if channel.domain.component == "gpu":
-                    gpu_pieces, mine = self._gpu_costs(channel)
-                    if any(channel is part for part in self._parts):
-                        pieces += gpu_pieces
-                spent[channel.domain.name] = self._spent(channel, *mine)
-        domains = [self._result(channel, spent) for channel in self._channels.all]
+        domains, on_gpus = self._domains(shares)
         self._above.clear()
         thread_idle_j = self._idle_by_thread(idle_j)
-        costs = cpu_costs
-        if len(pieces) > 1:
-            costs = Costs._make(np.concatenate(columns) for columns in zip(*pieces, strict=True))
+        if on_gpus:
+            costs = Costs._make(map(np.concatenate, zip(costs, *on_gpus, strict=True)))
         counters = counts_by_cost(node, tasks, costs, self._boundaries)
         self._caveats += counter_caveats(node, tasks, costs)
-        pauses = self._channels.asked_pauses
-        if len(pauses):
+        if len(pauses := self._channels.asked_pauses):
             part = 1 - part_within(costs.start, costs.end, pauses)
             costs = costs._replace(cpu_s=costs.cpu_s * part)
             counters = {name: counts * part for name, counts in counters.items()}
-        mpi = self._mpi.calls(costs)
-        regions = self._spans.costs(costs, self._edges, idle_j)
-        in_mpi = self._spans.during(costs, mpi.amounts(costs) if mpi else {})
-        regions = regions._replace(
-            counters=self._spans.during(costs, counters),
-            mpi=self._mpi.in_spans(in_mpi, regions),
-        )
-        if len(pauses):
-            part = 1 - part_within(regions.start, regions.end, pauses)
-            regions = regions._replace(duration_s=regions.duration_s * part)
             paused_s = self._channels.paused_s
             message = f"Recording was paused for {duration(paused_s)}; that energy is left out."
             self._caveats.append(Caveat("paused", message))
+        mpi = self._mpi.calls(costs)
+        regions = self._regions(costs, idle_j, counters, mpi)
         inseparable = [kind_names[kind] for kind in weights.inseparable if kind < len(kind_names)]
         self._caveats += unsampled_caveats(costs) if self._is_sampled else ()
         self._caveats += attribution_caveats(
@@ -210,6 +193,31 @@ class _Node:
         )
         self._caveats += gap_caveats(profile)
         return profile
+
+    def _domains(self, cpu_shares: _Shares) -> tuple[list[DomainResult], list[Costs]]:
+        """Also returns the program's costs on the GPUs that are in the total."""
+        spent, on_gpus = {}, []
+        for channel in self._channels.all:
+            if channel.domain.name in self._above:
+                shares = cpu_shares
+                if channel.domain.component == "gpu":
+                    costs, shares = self._gpu_costs(channel)
+                    if any(channel is part for part in self._parts):
+                        on_gpus += costs
+                spent[channel.domain.name] = self._spent(channel, *shares)
+        return [self._result(channel, spent) for channel in self._channels.all], on_gpus
+
+    def _regions(
+        self, costs: Costs, idle_j: Floats, counters: dict[str, Floats], mpi: MpiCalls | None
+    ) -> RegionCosts:
+        regions = self._spans.costs(costs, self._edges, idle_j)
+        in_mpi = self._spans.during(costs, mpi.amounts(costs) if mpi else {})
+        paused = part_within(regions.start, regions.end, self._channels.asked_pauses)
+        return regions._replace(
+            duration_s=regions.duration_s * (1 - paused),
+            counters=self._spans.during(costs, counters),
+            mpi=self._mpi.in_spans(in_mpi, regions),
+        )
 
     def _above_idle(self, channel: Channel) -> _AboveIdle:
         siblings = [one for one in self._channels.all if one.domain.inside == channel.domain.inside]
@@ -275,8 +283,7 @@ class _Node:
         index = latest_before(thread, time, own, middle)
         return np.where(index >= 0, len(self._tasks.threads) + np.append(place, 0)[index], own)
 
-    def _cpu_costs(self, weights: Weights) -> tuple[Costs, tuple[Floats, Floats]]:
-        """Also returns the program's share, and others', of each interval's energy."""
+    def _cpu_costs(self, weights: Weights) -> tuple[Costs, _Shares]:
         edges = np.maximum(self._edges - weights.lag_s, 0)
         edges[-1] = self._edges[-1]
         joules, others_s = self._cpu_joules(), self._others_s(edges)
@@ -289,7 +296,7 @@ class _Node:
         program = shares.program * (scale > 0)
         return Costs(*self._segments, shares.segment_j * scale), (program, shares.others)
 
-    def _gpu_costs(self, channel: Channel) -> tuple[list[Costs], tuple[Floats, Floats]]:
+    def _gpu_costs(self, channel: Channel) -> tuple[list[Costs], _Shares]:
         edges, above_j = self._edges, self._above[channel.domain.name].joules
         pieces, (program, others) = [], np.zeros((2, len(above_j)))
         uses = share_gpu(self._node, self._tasks, channel.number, edges, self._caveats)

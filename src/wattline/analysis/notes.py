@@ -100,7 +100,7 @@ def attribution_caveats(
     short = [
         name
         for name, s, n in zip(regions.names, open_s, calls, strict=True)
-        if n and 0 < s < _LEAST_REGION_S  # one that was wholly paused has no time
+        if n and 1e-9 < s < _LEAST_REGION_S  # one that was wholly paused has no time
     ]
     if short:
         yield Caveat(
