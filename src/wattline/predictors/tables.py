@@ -116,7 +116,6 @@ def _loop_row(
     busiest = max(same, key=lambda loop: loop.iterations.value)
     file, line = busiest.place
     formulas = Counter(loop.iterations.formula for loop in same)
-    terms = (text if times == 1 else f"{times}*({text})" for text, times in formulas.items())
     row = _row(f"{os.path.basename(file)}:{line}", spent, idle_w)
     operations = row.pop("count")
     return row | {
@@ -125,7 +124,14 @@ def _loop_row(
         "function": busiest.function,
         "operations": operations,
         "iterations": sum(loop.iterations.value for loop in same),
-        "formula": " + ".join(terms) if all(formulas) else None,
+        "formula": " + ".join(map(_multiple, formulas.items())) if all(formulas) else None,
         "counted": busiest.origin,
         **remarks.get(busiest, {}),
     }
+
+
+def _multiple(term: tuple[str, int]) -> str:
+    formula, times = term
+    if times == 1:
+        return formula
+    return f"{times}*({formula})" if " " in formula else f"{times}*{formula}"
