@@ -13,7 +13,7 @@ def one_thread() -> AbstractContextManager[Any]:
     pools = _pools()
     # Where another thread has set the limit, it must be the only one to lift it.
     is_limited = all(pool["num_threads"] == 1 for pool in pools.info())
-    return nullcontext() if is_limited else pools.limit(limits=1)  # type: ignore[no-any-return]
+    return nullcontext() if is_limited else pools.limit(limits=1)
 
 
 @cache
