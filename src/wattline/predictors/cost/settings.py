@@ -34,6 +34,8 @@ class Override(NamedTuple):
 
 def overrides(program: Program, values: Mapping[str, float]) -> list[Override]:
     """Where the program gives a value to a variable that is set."""
+    passed = {one.name for one in program.entry.parameters if not one.type.points}
+    values = {name: value for name, value in values.items() if name not in passed}
     found = [
         Override(one.place, one, False)
         for one in program.variables

@@ -1,6 +1,7 @@
 """Extrapolates a count from small sizes, by the law of growth that fits them best."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from math import exp, inf, log, sqrt
 from typing import NamedTuple
@@ -39,12 +40,13 @@ class Point(NamedTuple):
     value: float
 
 
-class _Sum(NamedTuple):
+@dataclass
+class _Sum:
     shapes: Sequence[Law]
     coefficients: list[float]
 
     def __call__(self, size: float) -> float:
-        return sum(w * shape(size) for shape, w in zip(*self, strict=True))
+        return sum(w * shape(size) for shape, w in zip(self.shapes, self.coefficients, strict=True))
 
 
 def extrapolate(points: Sequence[Point], size: float) -> Estimate:
