@@ -127,12 +127,14 @@ def test_arguments_follow_the_calling_standard(scenes, tmp_path):
 
 
 def test_arguments_without_debugging_information(tmp_path):
-    source = """__attribute__((noipa)) int pick(char *bytes, int at, float scale) {
-        return bytes[at] * scale;
+    source = """float gain = 1; __attribute__((noipa)) int pick(char *bytes, int at, float scale) {
+        return bytes[at] * scale * gain;
     }
     int main(void) { return pick("a", 0, 1); }"""
     elf = build_firmware(source, tmp_path, core="m4f", flags=["-O1", "-g0"])
     assert scene(elf, "pick", arguments=["hex:0008", "1e0", "2.5"])[0].return_value == 20
+    doubled = scene(elf, "pick", arguments=["hex:08", 0, 1.0], values={"gain": "2.0"})
+    assert doubled[0].return_value == 16
 
 
 def test_a_function_that_the_compiler_specialised_is_not_called_as_it_was_written(tmp_path):

@@ -10,7 +10,7 @@ from support.firmware import GCC, SOURCES, build_firmware, qemu_trace
 from wattline.predictors.oracle.templates import read_templates
 
 ROUND = 52_000  # instructions, in one round of mixed.c
-PER_UNIT = 100
+PER_UNIT = 50
 INLINED = """typedef struct { int a, b; } pair;
 static inline __attribute__((always_inline)) int mix(int x, int k) { return x * k ^ x >> 3; }
 """
@@ -42,7 +42,7 @@ def traced(instructions):
 
 
 def many_functions(count, called):
-    """Each of about 100 bytes, with a loop, a choice and inlined calls, in units of 100."""
+    """Each of 140 bytes, with a loop, a division and inlined calls, in units of 50."""
     draw, units = random.Random(0), range(count // PER_UNIT)
     for unit in units:
         text = INLINED
@@ -147,14 +147,14 @@ def replayed(count):
 CASES = [
     Case("predict, long firmware", "instructions", (ROUND, 10**8, 10**9), long),
     Case("predict, firmware at 168 MHz", "instructions", (ROUND, 3 * 10**7, 3 * 10**8), cached),
-    Case("predict, wide firmware", "functions", (100, 300, 3_000), wide),
-    Case("predict --static", "functions", (100, 200, 2_000), static),
+    Case("predict, wide firmware", "functions", (50, 200, 2_000), wide),
+    Case("predict --static", "functions", (50, 100, 1_000), static),
     Case("predict, much DWARF", "units of 20 kB", (1, 200, 2_000), heavy),
     Case("predict, many call stacks", "stacks", (64, 8_192, 131_072), branching),
     Case("predict, deep recursion", "calls", (100, 100_000, 1_000_000), recursive),
     Case("predict, sleeping firmware", "wake-ups", (10, 3_000, 30_000), ticking),
     Case("predict --trace", "instructions", (ROUND, 5 * 10**5, 5 * 10**6), traced),
-    Case("oracle --measured", "images", (2, 5, 50), signs),
-    Case("flags --board", "trials", (2, 4, 40), searched),
-    Case("campaign --replay", "loops", (8, 40, 400), replayed),
+    Case("oracle --measured", "images", (2, 3, 30), signs),
+    Case("flags --board", "trials", (2, 3, 30), searched),
+    Case("campaign --replay", "loops", (8, 30, 300), replayed),
 ]

@@ -62,7 +62,9 @@ class Call:
     def _contents(self, name: str, value: Value) -> bytes:
         address, size, _ = self._image.variable(name)
         if not isinstance(value, bytes):
-            slot = _variable(self._image, address) or Slot(name)
+            is_float = isinstance(value, str) and "." in value and _is_fraction(value)
+            guess = Slot(name, kind="float" if is_float and size in (4, 8) else "unsigned")
+            slot = _variable(self._image, address) or guess
             value = self._encoded(slot._replace(name=name, size=size), value)[:size]
         if len(value) > size:
             raise WattlineError(f"{name} holds only {size} bytes")
