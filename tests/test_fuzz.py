@@ -34,3 +34,16 @@ def test_changed_input_gives_a_sound_result_or_our_error(name, folder):
     with RUNNING:
         settings(_QUICK, max_examples=target.examples)(target.hypothesis_test(folder, attempt))()
     assert accepted, "no input got past the parser"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("replay_table", "n,energy_j,duration_s\n1,40,4\n2,30,1e-320\n"),
+        ("replay_table", '{"cache": ' + "9" * 5000),
+    ],
+    ids=["tiny time", "long number"],
+)
+def test_an_input_that_once_failed(name, content, folder):
+    with suppress(WattlineError):
+        TARGETS[name].use(content.encode(), folder)

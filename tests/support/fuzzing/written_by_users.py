@@ -141,7 +141,7 @@ _KERNEL_TUNER_CACHE = """{"tune_params_keys": ["n"], "cache": {
 """
 
 
-@target(_SETTINGS_TABLE, _SETTINGS_TABLE.replace("1.4", "1e-320"), _KERNEL_TUNER_CACHE)
+@target(_SETTINGS_TABLE, _KERNEL_TUNER_CACHE)
 def replay_table(content, folder):
     path = written(folder / "table.csv", content)
     with suppress(wattline.WattlineError):

@@ -11,6 +11,7 @@ import numpy as np
 
 from wattline.core.caveat import Caveat, listed
 from wattline.core.errors import WattlineError
+from wattline.core.limits import MISFITS
 from wattline.experiment.parameters import (
     Params,
     Values,
@@ -180,7 +181,7 @@ def _kernel_tuner_entries(text: str, name: str, goal: Goal, energy: str | None) 
         return [_kernel_tuner_entry(row, names, energy) for row in rows]
     except json.JSONDecodeError as error:
         raise WattlineError(f"{name} is damaged at line {error.lineno}: {error.msg}") from None
-    except (LookupError, TypeError, AttributeError, RecursionError):
+    except MISFITS:
         raise WattlineError(f"{name} is JSON, but not a Kernel Tuner cache") from None
 
 
