@@ -132,5 +132,5 @@ def test_learning_runs_have_the_size_that_was_set_and_not_the_programs_own(outsi
         f"#include <stdlib.h>\n{outside}\nint main() {{\n{inside}\nchar *a = calloc(n + 1, 1);\n"
         "a[rand() < 0 ? 0 : n] = 1;\nfor (int i = 0; !a[i]; i++);\n}\n"
     )
-    flow = CSource([path], learn=True).flow({"n": 40})
-    assert [one.iterations.value for one in flow.walk() if isinstance(one, Loop)] == [40]
+    flow = CSource([path], learn=True).flow({"n": 128})
+    assert [one.iterations.value for one in flow.walk() if isinstance(one, Loop)] == [128]

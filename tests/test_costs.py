@@ -348,3 +348,13 @@ def test_a_gap_between_rows_costs_misses_and_a_deep_nest_is_priced_from_the_sour
 def test_saving_several_is_refused_before_any_is_predicted(tmp_path):
     several = ("--function", "absent", "--function", "rows", "-o", tmp_path / "saved")
     assert_refused(wattline("predict", SOURCE, *several), "-o saves one prediction")
+
+
+@x86
+def test_a_setting_is_compiled_in_whatever_the_line_ends_and_the_locale(tmp_path, monkeypatch):
+    text = "/* café */\rdouble x;\rint main() {\rint n = 9;\rwhile (n--) x = x * 0.5 + 1;\r}\r"
+    (path := tmp_path / "old.c").write_bytes(text.encode())
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    done = wattline("predict", path, "--set", "n=9999", "--json")
+    assert json.loads(done.stdout)["basis"] == "compiled"

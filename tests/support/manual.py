@@ -350,7 +350,7 @@ def _(desk):
     desk.swap(r"10\.0\.0\.2", f"127.0.0.1:{server.port}")
 
 
-@page("predict", "predict-machines", "psim")
+@page("predict", "predict-counts", "predict-machines", "psim")
 def _(desk):
     shutil.copy("examples/predict/multiply.c", ".")
     for name in ("laptop.json", "server.json"):

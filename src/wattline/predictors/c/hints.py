@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from wattline.core.errors import WattlineError
 from wattline.predictors.c.syntax import Place, Site
-from wattline.predictors.c.unit import Unit, read_source
+from wattline.predictors.c.unit import Unit, source_lines
 from wattline.predictors.expression import ExpressionError, Formula
 
 # What each type may stand before, in order of preference.
@@ -51,10 +51,6 @@ def _between_commas(text: str) -> Iterator[str]:
             yield text[start : mark.start()]
             start = mark.end()
     yield text[start:]
-
-
-def source_lines(path: Path) -> list[str]:
-    return re.split(r"\r\n|\r|\n", read_source(path).decode("utf-8-sig", "replace"))
 
 
 def read_pragmas(file: str, within: Sequence[range], unit: Unit) -> Iterator[Hint]:

@@ -16,7 +16,7 @@ from wattline.predictors.c.expressions import initialise
 from wattline.predictors.c.flags import find_database, read_database, source_flags
 from wattline.predictors.c.statements import FunctionReader
 from wattline.predictors.c.syntax import Function, Place, Site, Variable, written
-from wattline.predictors.c.unit import Unit, is_static, read_source
+from wattline.predictors.c.unit import Unit, is_static, read_source, source_lines
 from wattline.predictors.inputs import Path as FileName
 
 _PYTHON_FRAMES = 10_000
@@ -80,7 +80,7 @@ class Program:
         """The lines of each function reached."""
         found: dict[str, dict[int, str]] = {}
         for file, spans in self._spans().items():
-            lines = hints.source_lines(Path(file))
+            lines = source_lines(Path(file))
             found[file] = {n: lines[n - 1] for span in spans for n in span if n <= len(lines)}
         return found
 

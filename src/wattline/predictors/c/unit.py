@@ -28,6 +28,10 @@ def read_source(path: Path) -> bytes:
     return contents
 
 
+def source_lines(path: Path) -> list[str]:
+    return re.split(r"\r\n|\r|\n", read_source(path).decode("utf-8-sig", "replace"))
+
+
 def is_static(cursor: Cursor) -> bool:
     return bool(api().getCursorLinkage(cursor) != _EXTERNAL_LINKAGE)
 

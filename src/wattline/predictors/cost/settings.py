@@ -1,6 +1,8 @@
 """Puts `--set` values into the text that is compiled, where the program has sizes of its own."""
 
+import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -76,7 +78,7 @@ def with_settings(
     for place, variable, is_parsed in where:
         path, name = Path(place.file).resolve(), variable.name
         if path not in files:
-            files[path] = read_source(path).decode("utf-8-sig", "surrogateescape").split("\n")
+            files[path] = [*map(os.fsdecode, read_source(path).removeprefix(BOM_UTF8).splitlines())]
         lines, value = files[path], OPAQUE + name if is_parsed else repr(values[name])
         line = "".join(lines[place.line - 1 : place.line])
         if path not in program.units or not (changed := _assigned(line, name, value)):

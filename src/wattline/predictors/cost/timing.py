@@ -130,7 +130,7 @@ def timed_program(
                 text = _TIMER + including(copy, keep_main=own_main)
                 text += "" if own_main else driver_source(program, values, "1", largest)
             text += "" if own_main else keeping_statics(program, path)
-            (source := folder / f"{number}.c").write_text(text, errors="surrogateescape")
+            (source := folder / f"{number}.c").write_bytes(os.fsencode(text))
             objects.append(source.with_suffix(".o"))
             flags = [*program.flags[path], *build.code_flags, f"-iquote{path.parent}", "-w"]
             flags += ["-fno-openmp", *PRUNED[:2]]

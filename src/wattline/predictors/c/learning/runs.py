@@ -1,5 +1,6 @@
 """Builds the copy that counts, and runs it at growing sizes for a few seconds."""
 
+import os
 import re
 import subprocess
 import time
@@ -108,7 +109,7 @@ class Runner:
         text = including(path, self._arguments is not None, edited)
         if (text, flags) not in self._texts:
             source, output = self._folder / "source.c", self._folder / "source.i"
-            source.write_text(text, errors="surrogateescape")
+            source.write_bytes(os.fsencode(text))
             options = [*flags, f"-iquote{path.parent}", "-w", "-E"]
             compile_c(self._build.compiler, [*options, source, "-o", output])
             self._texts[text, flags] = self.slots.instrument(path, output.read_bytes())

@@ -1,5 +1,6 @@
 """The program as the user's compiler translates it, with the user's flags."""
 
+import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -142,7 +143,7 @@ def _listing(
     if (build, text) not in known:
         recursion: Sequence[str] = _KEEP_RECURSION * any(f.recursive for f in program.functions)
         with tempfile.TemporaryDirectory(prefix="wattline-") as folder:
-            (source := Path(folder, "entry.c")).write_text(text, errors="surrogateescape")
+            (source := Path(folder, "entry.c")).write_bytes(os.fsencode(text))
             flags = ["-iquote", str(path.parent), *program.flags[path], *build.code_flags]
             try:
                 assembly = compile_c(
