@@ -52,7 +52,7 @@ static inline int third(int s) { return s / 3; }
 int main(void) { int s = 1; while (n--) s += third(s); return !s; }
 """
 _NO_PROCESS = 2**22 + 1  # above the kernel's largest id
-_WORD = st.sampled_from((0, 1, 2, 8, 2**31, 2**32, 2**63, 2**64 - 1)) | st.integers(0, 2**64 - 1)
+_WORD = st.sampled_from((0, 1, 2, 8, 200, 2**31, 2**32, 2**63, 2**64 - 1)) | st.integers(0, 2**64 - 1)
 _TIME = st.integers(0, 1000)
 
 
@@ -207,6 +207,13 @@ def cpython_memory(draw, folder):
         for _ in range(4):
             for thread in interpreter.threads():
                 journal.stack(interpreter.stack(*thread))
+    _assert_names_end(journal)
+
+
+def _assert_names_end(journal):
+    """One that ran on would put the program's data in the recording."""
+    frames, journal.new_frames = journal.new_frames, []
+    assert not any("\0" in f"{frame.name}{frame.file}" for frame in frames)
     journal.flush()
 
 
@@ -239,7 +246,7 @@ def _use_engine(draw, sampler, captures):
         for memo in _memos(sampler.engines.of(capture[0])):
             memo._known.clear()
         sampler._journal.stack(sampler.locations(*capture))
-    sampler._journal.flush()
+    _assert_names_end(sampler._journal)
 
 
 def _memos(owner):

@@ -120,7 +120,7 @@ def _imported_log(folder):
     return saved(folder / "imported", [chunk])
 
 
-@target(examples=50)
+@target()
 def recording(draw, folder):
     originals = (_busy_node(folder), _imported_log(folder), FIXTURES / "recording-v1.wattline")
     _use_changed(draw, folder, draw(st.sampled_from(originals)))

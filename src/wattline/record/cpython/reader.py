@@ -181,4 +181,6 @@ class Interpreter:
         if length > _LONGEST_TEXT or not compact or width not in _WIDE_ENCODINGS:
             raise Unreadable
         data = self._read(address + (at.ascii_data if is_ascii else at.wide_data), length * width)
-        return data.decode(_WIDE_ENCODINGS[width], errors="replace")
+        if "\0" in (text := data.decode(_WIDE_ENCODINGS[width], errors="replace")):
+            raise Unreadable  # its length was wrong, and what follows is the program's data
+        return text

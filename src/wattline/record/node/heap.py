@@ -64,6 +64,8 @@ class Heap:
         if not self.is_string(word):
             return ""
         units = self.code_units(word)[:_LONGEST_NAME]
+        if "\0" in units:
+            raise Unreadable  # its length was wrong, and what follows is the program's data
         return units.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
     def code_units(self, string: int) -> str:
