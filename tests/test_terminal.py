@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from consumers.runs import simulated
 from support.commands import wattline
 from support.synthetic import PID, Script
 
@@ -35,6 +36,11 @@ def test_a_handful_of_fresh_samples_does_not_decide_a_crowded_profile():
     script.samples(PID, starts[::25] + 0.0005, script.stack("by_chance"), **wall)
     script.samples(PID, starts + 0.005, script.stack("hot"), **wall)
     assert script.profile().rows("function")[0]["name"] == "hot"
+
+
+def test_what_ran_in_a_gap_is_listed_as_unknown():
+    lines = [line.split() for line in render(simulated("unseen"), Look()).splitlines()]
+    assert [words[0] for words in lines if "hidden" in words] == ["unknown", "unknown"]
 
 
 def test_the_models_assumptions_are_left_to_its_own_note():

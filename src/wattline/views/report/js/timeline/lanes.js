@@ -122,9 +122,10 @@ export class Lanes {
     const { run, secondsPerPixel, width } = this.scale;
     const { energy, cpu, stack } = this.#byPixel(lane);
     const { position } = this.page.wattsScale();
-    const power = lane.machine.power.levels(evenEdges(run.view, width));
+    const { costs, power } = lane.machine;
+    const levels = costs.amounts.unseen_s ? power.levels(evenEdges(run.view, width)) : [];
     /** Grey in a sensor's gap. @param {number} x */
-    const shade = (x) => heat.at(Number.isNaN(power[x]) ? NaN : position(energy[x] / cpu[x]));
+    const shade = (x) => heat.at(Number.isNaN(levels[x]) ? NaN : position(energy[x] / cpu[x]));
     const busy = lane.kind === "gpu" ? energy : cpu;
     const full = lane.kind === "gpu" ? greatest(energy) : secondsPerPixel;
     for (let x = 0; x < width; x++) {
