@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from wattline.core.arrays import Flags, Floats, quantile
+from wattline.core.blas import one_thread
 from wattline.core.caveat import Caveat, listed
 from wattline.core.errors import WattlineError
 from wattline.learn.columns import units_per_cpu_s
@@ -37,7 +37,7 @@ def validated(seen: Observations, method: Method, folds: int) -> Fit:
         choices.append(_counters(trained))
         return trained.watts(rows.where(held))
 
-    with threadpool_limits(1):  # on a busy machine, BLAS threads make small products 15x slower
+    with one_thread():
         modelled_w = held_out(rows.group, predict, folds)
         trained = train(rows, method)
     constant_w = held_out(rows.group, lambda *masks: _constant(rows, *masks), folds)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from wattline.core.blas import one_thread
 from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
 from wattline.core.recording import NodeRecording
@@ -34,7 +34,7 @@ def merge_log(
     if log.format == "codecarbon":
         raise WattlineError(f"{os.fspath(path)} has only a total for each run: import it alone")
     idle_w = idle_watts(idle, log, options)
-    with threadpool_limits(1):  # BLAS threads would only spin between our small products
+    with one_thread():
         alignment, whole = align(log, node, options, points), log
         if window := _worth_reading_again(log, alignment, node.duration_s):
             log = with_whole(read_log(path, searching, window), options)

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from wattline.core.arrays import Floats
+from wattline.core.blas import one_thread
 from wattline.experiment.tuning.constraints import Points
 from wattline.experiment.tuning.space import Point, Space
 from wattline.experiment.tuning.surrogate import GaussianProcess, Surrogate
@@ -17,7 +16,6 @@ _MOST_SCORED = 6000  # settings, in a space that small
 _DRAWN, _MUTANTS, _PARENTS = 1200, 1200, 4  # in a larger one
 _MOST_FITTED = 100  # trials; it bounds the time of a step
 _SOFTNESS = 0.5
-_thread_pools = cache(ThreadpoolController)
 
 
 class Search:
@@ -48,7 +46,7 @@ class Search:
         tried = np.array([points[index] for index in fitted], np.int32)
         pool = self._candidates(tried)
         wanted = np.concatenate([tried, pool])
-        with _thread_pools().limit(limits=1):  # or BLAS's would go on spinning during the trial
+        with one_thread():  # or BLAS's would go on spinning during the trial
             mean, spread = self._surrogate.predict(tried, _warp(values)[fitted], wanted)
         known = len(fitted)
         promise = _expected_improvement(mean[:known].min() - mean[known:], spread[known:])
