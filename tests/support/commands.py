@@ -78,6 +78,8 @@ def assert_adds_up(profile):
     ):
         for kind in kinds:
             values = [row[column] for row in profile.rows(kind)]
+            if any(len(node.gaps) for node in profile.nodes):
+                values = [value for value in values if value is not None]
             assert min(values, default=0) >= 0
             assert sum(values) == pytest.approx(whole, rel=1e-9, abs=1e-9), kind
     counted = [row["total_j"] or 0 for row in profile.rows("domain") if row["counted"]]
