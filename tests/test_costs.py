@@ -358,3 +358,21 @@ def test_a_setting_is_compiled_in_whatever_the_line_ends_and_the_locale(tmp_path
         monkeypatch.setenv(name, value)
     done = wattline("predict", path, "--set", "n=9999", "--json")
     assert json.loads(done.stdout)["basis"] == "compiled"
+
+
+@x86
+@pytest.mark.parametrize("condition", ["++k == 64", "i == n / 3", "i % 64 == 11"])
+def test_rare_work_in_a_loop_is_priced_as_often_as_it_happens(tmp_path, condition):
+    (path := tmp_path / "rare.c").write_text(
+        "double x;\nvoid f(int n, double *a) {\nfor (int i = 0, k = 0; i < n; i++) {\na[i]++;\n"
+        f"if ({condition}) {{\nk = 0;\nfor (int j = 0; j < 100000; j++)\n"
+        "x = 3 / x + 1;\n}\n}\n}\n"
+    )
+    table, found = (
+        load_table(MACHINE),
+        predict(path, "f", {"n": 6400}, cflags="-O2", machine=MACHINE),
+    )
+    cycles = table.latency_cycles["double_divide"] + table.latency_cycles["float_add"]
+    steps = max(row["iterations"] for row in found.rows("loop"))
+    assert found.facts["basis"] == "compiled"
+    assert found.duration_s == pytest.approx(steps * cycles / table.clock_hz, rel=0.05)

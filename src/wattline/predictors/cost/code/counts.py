@@ -11,6 +11,8 @@ from wattline.predictors.c.flow import Access, Arm, Branch, Call, Flow, Loop, No
 from wattline.predictors.c.syntax import Place
 from wattline.predictors.cost.code.graph import Block, CodeLoop
 
+SAMPLES = 6  # iterations that stand for a loop with branches
+_MATTERS = 0.05  # of all the work
 _real_path = lru_cache(maxsize=1024)(os.path.realpath)
 
 
@@ -69,12 +71,14 @@ class SourceCounts:
         self._values, self._data = flow.values, data or flow.values
         calls, outer_calls = defaultdict[str, float](float), defaultdict[str, float](float)
         known: dict[tuple[Place, int], SourceLoop] = {}
-        pending: list[tuple[Node, int]] = [(flow.root, 0)]
+        self._rare: set[Branch] = set()
+        self._work = flow.work
+        pending: list[tuple[Node, int, Loop | None]] = [(flow.root, 0, None)]
         while pending:
-            node, depth = pending.pop()
+            node, depth, around = pending.pop()
             self.nodes[place := real_place(node.place)].append(node)
             if isinstance(node, Loop):
-                depth += 1
+                depth, around = depth + 1, node
                 self._add(known.setdefault((place, depth), SourceLoop(place, depth)), node)
             elif isinstance(node, Call):
                 depth = 0
@@ -82,7 +86,9 @@ class SourceCounts:
                 outer_calls[node.name] += 0 if node.recursive else node.runs.value
             elif isinstance(node, Step):
                 self._note_accesses(node, place)
-            pending += [(child, depth) for child in node.children]
+            elif isinstance(node, Branch) and around and self._eludes_samples(node, around):
+                self._rare.add(node)
+            pending += [(child, depth, around) for child in node.children]
         self.calls_per_recursion = {
             name: calls[name] / outer
             for name, outer in outer_calls.items()
@@ -97,6 +103,19 @@ class SourceCounts:
         loop.nodes.append(node)
         loop.iterations += node.iterations.value
         loop.entries += node.runs.value
+
+    def _eludes_samples(self, branch: Branch, loop: Loop) -> bool:
+        """As in `if (i % 100 == 0) save()`: it matters whether a sample meets a rare arm."""
+        for arm in branch.arms if branch.origin == "exact" else ():
+            if 0 < (runs := arm.runs.value) < branch.runs.value / SAMPLES:
+                # One that runs about once an entry may be missed, but is seldom met too often.
+                met = runs if runs <= 2 * loop.runs.value else branch.runs.value / SAMPLES
+                if sum(one.work for one in arm.walk()) * met / runs > _MATTERS * self._work:
+                    return True
+        return False
+
+    def is_rare(self, block: Block) -> bool:
+        return bool(self._rare) and self.branch_at(block) in self._rare
 
     def _note_accesses(self, step: Step, place: Place) -> None:
         for access in step.accesses:

@@ -21,6 +21,7 @@ class Movement(NamedTuple):
     address: int
     stride: float
     pattern: str  # stream, strided, scattered, or tree: each step twice or half the last
+    first_step: float = 0  # in a ring, as in a[i % 256], the mean stride is almost none
 
 
 def _told(address: int, stride: float | None) -> Movement:
@@ -78,7 +79,7 @@ class Footprints:
             ):
                 return Movement(address, stride, "tree")
         if abs(stride) <= NEAR:
-            return Movement(address, stride, "stream")
+            return Movement(address, stride, "stream", steps[0] if steps else 0)
         if erratic or abs(stride) > ELSEWHERE or (is_listed and len(steps) == 1):
             return Movement(address, stride, "scattered")
         return Movement(address, stride, "strided")

@@ -188,6 +188,8 @@ class Pricing:
                 # An inner loop's element of an array is another in each outer iteration.
                 moving = 1 << 20 if one.memory.base not in ("rsp", "rbp", "") else 0
                 address, stride = next(addresses), movement.stride if movement else moving
+                if movement and abs(stride) < 1:
+                    stride = movement.first_step
                 if type(address) is Guess and self._counts.scatters(one.place):
                     stride = moving  # data seldom choose the same element twice running
                 links.append(Link(one, weight, address, stride))

@@ -2,7 +2,8 @@
 
 A loop's first two iterations tell how its counters move, and so where it ends. A few more stand for
 all the rest. The count is of the loops that the compiler made, however it unrolled, vectorised or
-exchanged those of the source. Where data decide a branch or a loop, the source's counts do.
+exchanged those of the source. Where data decide a branch or a loop, or an arm is too rare for a few
+iterations to show, the source's counts decide.
 """
 
 import heapq
@@ -11,7 +12,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from wattline.predictors.c.flow import Loop, Node
-from wattline.predictors.cost.code.counts import SourceCounts, SourceLoop
+from wattline.predictors.cost.code.counts import SAMPLES, SourceCounts, SourceLoop
 from wattline.predictors.cost.code.graph import Block, CodeLoop
 from wattline.predictors.cost.code.integers import holds
 from wattline.predictors.cost.code.library import call_library, repeat_string
@@ -28,7 +29,7 @@ _TOO_MUCH = "the compiled code has too many loops and call paths to follow"
 _MOST_STEPS = 70  # of a loop whose counter doubles or halves
 _GAUSS = ((0.0694, 0.1739), (0.33, 0.3261), (0.67, 0.3261), (0.9306, 0.1739))
 _GAUSS_IN_A_HURRY = ((0.2113, 0.5), (0.7887, 0.5))
-_SAMPLED, _BRANCHING_SAMPLES = 3, 6
+_SAMPLED = 3  # iterations of any long loop: the first two and the last
 _ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 
 
@@ -134,7 +135,8 @@ class Walker:
             return [(one, 1) for one in successors]
         left, right = state["left"], state["right"]
         leaving = [one for one in successors if loop and one not in loop.blocks]
-        if condition and type(left) is int and type(right) is int:
+        is_known = condition and type(left) is int and type(right) is int
+        if is_known and (leaving or not self._counts.is_rare(block)):
             if leaving:
                 found.tests[block] = Test(condition, leaving[0] is successors[0], left, right)
             return [(successors[not holds(condition, left, right)], 1)]
@@ -275,7 +277,7 @@ class Walker:
     def _points(self, span: int, nested: bool) -> Iterator[tuple[int, float]]:
         hurry = self._followed > _HURRY_AFTER
         rule = _GAUSS_IN_A_HURRY if hurry else _GAUSS
-        many = len(rule) if nested or hurry else _BRANCHING_SAMPLES
+        many = len(rule) if nested or hurry else SAMPLES
         if span <= many:
             yield from ((iteration, 1) for iteration in range(span))
         elif nested or hurry:
