@@ -294,3 +294,9 @@ def test_the_program_ignores_sigpipe_if_the_shell_does(trap):
     )
     assert recorded == alone
     assert int(alone.split()[1], 16) >> (signal.SIGPIPE - 1) & 1 == bool(trap)
+
+
+def test_a_systemd_service_ignores_sigpipe_as_it_does_by_default():
+    script = 'SYSTEMD_EXEC_PID=$$ exec "$0" run -q grep SigIgn /proc/self/status'
+    mask = subprocess.check_output(["sh", "-c", script, WATTLINE], text=True).split()[1]
+    assert int(mask, 16) >> (signal.SIGPIPE - 1) & 1

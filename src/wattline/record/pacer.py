@@ -22,11 +22,11 @@ class Paced:
         self._period = int(period_s * NS_PER_S)
         self.due = min(self.due, now + self._period)
 
-    def end_rest(self) -> None:
-        """Runs at its next beat."""
-        if self.rest_s:
+    def run_soon(self) -> None:
+        """At once if the budget allows, and then on its beat again."""
+        if self._cost < self._budget * self._period:
             now = time.monotonic_ns()
-            self.rest_s, self.due = 0, min(self.due, now + (self.due - now) % self._period)
+            self.due = min(self.due, now - (now - self.due) % self._period)
 
     def slow_to(self, period_s: float) -> None:
         self._period = max(self._period, int(period_s * NS_PER_S))

@@ -59,6 +59,8 @@ class _Witness:
 def _ignored_before_python() -> set[int]:
     """Python ignores these two as it starts, and forgets how it found them. A shell passes on
     what it ignores; other parents, such as Python, Node and Rust programs, mostly do not."""
+    if os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid()):
+        return {signal.SIGPIPE}  # a service's default, without which a server could die of it
     parent = os.getppid()
     with suppress(OSError):
         if os.path.basename(os.readlink(f"/proc/{parent}/exe")) in _SHELLS:

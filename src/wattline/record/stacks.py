@@ -24,7 +24,7 @@ class Stacks:
         self.native = NativeSampler(journal, self._modules, self._python)
         self._tracer = Tracer(journal, tree, self.native)
         self._python_job = self._job(self._sample_python, budget=0.1)
-        self._python.when_expecting = self._python_job.end_rest
+        self._python.when_expecting = self._python_job.run_soon
 
     def attach(self) -> None:
         for pid in self._tree.members:
