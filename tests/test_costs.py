@@ -361,7 +361,7 @@ def test_a_setting_is_compiled_in_whatever_the_line_ends_and_the_locale(tmp_path
 
 
 @x86
-@pytest.mark.parametrize("condition", ["++k == 64", "i == n / 3", "i % 64 == 11"])
+@pytest.mark.parametrize("condition", ["++k == 64", "i == n / 3", "i % 5 == 3", "++k == 3"])
 def test_rare_work_in_a_loop_is_priced_as_often_as_it_happens(tmp_path, condition):
     (path := tmp_path / "rare.c").write_text(
         "double x;\nvoid f(int n, double *a) {\nfor (int i = 0, k = 0; i < n; i++) {\na[i]++;\n"

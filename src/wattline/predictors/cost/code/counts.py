@@ -12,6 +12,7 @@ from wattline.predictors.c.syntax import Place
 from wattline.predictors.cost.code.graph import Block, CodeLoop
 
 SAMPLES = 6  # iterations that stand for a loop with branches
+_RARE = 0.4  # of a branch's runs; the first two iterations show an arm that takes turns
 _MATTERS = 0.05  # of all the work
 _real_path = lru_cache(maxsize=1024)(os.path.realpath)
 
@@ -107,10 +108,10 @@ class SourceCounts:
     def _eludes_samples(self, branch: Branch, loop: Loop) -> bool:
         """As in `if (i % 100 == 0) save()`: it matters whether a sample meets a rare arm."""
         for arm in branch.arms if branch.origin == "exact" else ():
-            if 0 < (runs := arm.runs.value) < branch.runs.value / SAMPLES:
+            if 0 < (runs := arm.runs.value) < _RARE * branch.runs.value:
                 # One that runs about once an entry may be missed, but is seldom met too often.
-                met = runs if runs <= 2 * loop.runs.value else branch.runs.value / SAMPLES
-                if sum(one.work for one in arm.walk()) * met / runs > _MATTERS * self._work:
+                met = 0 if runs <= 2 * loop.runs.value else branch.runs.value / SAMPLES
+                if sum(one.work for one in arm.walk()) * max(met / runs, 1) > _MATTERS * self._work:
                     return True
         return False
 
