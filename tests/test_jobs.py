@@ -230,19 +230,30 @@ def test_a_large_job_adds_up_to_the_truth(large):
     assert_adds_up(job)
     assert job.total_j == approx(true_j)
     assert len(render(job, Look()).splitlines()) < 50
-    if len(os.sched_getaffinity(0)) > 1:  # the command, unlike this process, forks workers
+    if len(os.sched_getaffinity(0)) > 1:  # the command forks workers, as this process may not
         assert shown(job.recording.name, "node")["rows"] == list(map(approx, job.rows("node")))
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
-def test_workers_are_forked_only_by_a_process_without_threads():
-    code = """import _thread, os, time
+@pytest.mark.parametrize(
+    "start",
+    [
+        "_thread.start_new_thread(time.sleep, (60,))",
+        "libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.pause, None)",
+    ],
+)
+def test_workers_are_forked_only_beside_no_threads_but_numpys(start):
+    code = f"""import _thread, ctypes, os, time, numpy
 from wattline.analysis.parallel import for_each
 forks = lambda: os.getpid() not in for_each(lambda _: os.getpid(), 64)
-print(forks())
-_thread.start_new_thread(time.sleep, (60,))  # `threading` knows it no better than a library's
+print(forks(), (numpy.ones((300, 300)) @ numpy.ones((300, 300))).max())
+libc = ctypes.CDLL(None)
+{start}
 print(forks())"""
-    assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"True", b"False"]
+    command = [sys.executable, "-Walways", "-c", code]
+    env = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    printed = subprocess.check_output(command, env=env, stderr=subprocess.STDOUT, text=True)
+    assert printed.split() == ["True", "300.0", "False"]
 
 
 def test_thinning_keeps_every_sum_and_exports_every_reading(tmp_path, monkeypatch):

@@ -4,9 +4,12 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
+from wattline.core.blas import one_thread
 from wattline.core.errors import WattlineError
 
 _Result = TypeVar("_Result")
@@ -20,26 +23,45 @@ def for_each(work: Callable[[int], _Result], count: int) -> list[_Result]:
 
 def results(work: Callable[[int], _Result], count: int) -> Iterator[_Result]:
     """`work` for each number below `count`. Forked workers inherit it, so it need not pickle."""
-    workers = min(count // _FEWEST_EACH, _MOST_WORKERS)
-    if workers < 2 or not _may_fork() or (cpus := len(os.sched_getaffinity(0))) < 2:
-        yield from map(work, range(count))
-        return
-    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-    from multiprocessing import get_context
+    cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    workers = min(cpus, count // _FEWEST_EACH, _MOST_WORKERS)
+    with one_thread():  # set first, since setting it starts a stopped pool again
+        if workers < 2 or not _may_fork():
+            yield from map(work, range(count))
+            return
+        from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+        from multiprocessing import get_context
 
-    try:
-        with ProcessPoolExecutor(min(workers, cpus), get_context("fork"), _begin, (work,)) as pool:
-            yield from pool.map(_do, range(count), chunksize=_BATCH)
-    except BrokenProcessPool:
-        raise WattlineError("a worker was killed, perhaps for lack of memory") from None
+        try:
+            with ProcessPoolExecutor(workers, get_context("fork"), _begin, (work,)) as pool:
+                yield from pool.map(_do, range(count), chunksize=_BATCH)
+        except BrokenProcessPool:
+            raise WattlineError("a worker was killed, perhaps for lack of memory") from None
 
 
 def _may_fork() -> bool:
     """A child inherits the locks that other threads hold, also those that Python did not start."""
     from multiprocessing import current_process
 
-    is_alone = sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
-    return is_alone and not current_process().daemon
+    if current_process().daemon or len(sys._current_frames()) > 1:
+        return False
+    if not _is_alone():
+        _stop_fork_aware_threads()
+    return _is_alone()
+
+
+def _is_alone() -> bool:
+    return len(os.listdir("/proc/self/task")) == 1
+
+
+def _stop_fork_aware_threads() -> None:
+    """OpenBLAS, which numpy starts, stops its pool before any fork, and has no call to do so."""
+    with warnings.catch_warnings(), suppress(OSError):
+        warnings.simplefilter("ignore", DeprecationWarning)  # this child needs no lock
+        if (child := os.fork()) == 0:
+            os._exit(0)
+        os.kill(child, signal.SIGKILL)  # in case a library's fork handler hangs in it
+        os.waitpid(child, 0)
 
 
 def _begin(work: Callable[[int], Any]) -> None:
