@@ -140,12 +140,21 @@ def test_arguments_without_debugging_information(tmp_path):
 def test_a_function_that_the_compiler_specialised_is_not_called_as_it_was_written(tmp_path):
     source = """volatile int many = 7, sink;
     static __attribute__((noinline)) int scale(int k, int n) { sink = n; return n * k; }
-    int main(void) { return scale(3, many) + scale(3, many + 1); }"""
+    static __attribute__((noinline)) int unheard(int k, int n) { return sink = n * k; }
+    static __attribute__((noinline)) void first_unused(int k, int n) { sink = n; }
+    int main(void) {
+        unheard(many, many), first_unused(many, many);
+        return scale(3, many) + scale(3, many + 1);
+    }"""
     elf = build_firmware(source, tmp_path)
     for options in ({"values": {"k": 3, "n": 100}}, {"arguments": [3, 100], "static": True}, {}):
         with pytest.raises(WattlineError, match="specialised scale"):
             scene(elf, "scale", **options)
     assert scene(elf, "scale", values={"r0": 100})[0].return_value == 300
+    with pytest.raises(WattlineError, match="specialised first_unused"):
+        scene(elf, "first_unused", arguments=[1, 2])
+    execution, _ = scene(elf, "unheard", values={"k": 2, "n": 3}, read=["sink"])
+    assert (execution.variables["sink"][0], execution.return_value) == (6, None)
 
 
 def test_very_deep_stacks_are_truncated_and_totals_stay_exact(tmp_path):
@@ -221,13 +230,17 @@ def test_source_text_comes_only_from_the_images_own_project(tmp_path, monkeypatc
     (home / "downloads").mkdir()
     assert shown("downloads", ".") == shown("downloads", "other") == set()
     assert shown(".", ".") == {"loose.c"}
-    assert shown("app/build", "app/build") == shown("app/build", ".") == {"app/build/made.c"}
-    assert shown("app/build", "app") == {"app/build/made.c", "app/src/own.c"}
+    own = {"app/build/made.c", "app/src/own.c"}
+    for folder in ("app/target/thumbv7em/release", "app/images", "build"):
+        (home / folder).mkdir(parents=True)
+    assert shown("app/build", "app/build") == shown("app/build", "app/src") == own
+    assert shown("app/target/thumbv7em/release", ".") == shown("app/images", "app") == own
+    assert shown("app/images", ".") == shown("build", ".") == set()
     (home / "app/out").symlink_to(home / "downloads")
-    assert shown("app/out", "app") == {"app/build/made.c", "app/src/own.c"}
+    assert shown("app/out", "app") == own
     for repository in ("app", "."):
         (home / repository / ".git").mkdir()
-        assert shown("app/build", "other") == {"app/build/made.c", "app/src/own.c"}
+        assert shown("app/images", "other") == own
 
 
 def test_an_initialised_variable_is_set_though_main_is_never_called(tmp_path):

@@ -172,5 +172,6 @@ def _image_caveats(image: Image, has_source: bool) -> Iterator[Caveat]:
     elif not has_source:
         yield Caveat(
             "no_source",
-            "source text is read only from the project that holds the ELF file, and none is there",
+            "source text is read only from the project that holds the ELF file, and none is there: "
+            "run this from a folder that holds both",
         )

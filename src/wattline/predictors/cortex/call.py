@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 from wattline.core.errors import WattlineError
 from wattline.predictors.cortex.board import Region
 from wattline.predictors.cortex.cpu import LR, REGISTERS, SP, Cpu
-from wattline.predictors.cortex.dwarf import declaration, value_of
+from wattline.predictors.cortex.dwarf import declaration, first_register, value_of
 from wattline.predictors.cortex.image import DAMAGED, Image
 from wattline.predictors.cortex.memory import RETURN_ADDRESS, SCRATCH
 
 Value = int | float | str | bytes
 _FRACTION = re.compile(r"[-+]?((\d+\.\d*|\.\d+)([eE][-+]?\d+)?|\d+[eE][-+]?\d+)")
+_LOST_A_PART = re.compile(r"\w+\.isra\.\d+")  # GCC's copy without a parameter, or without a result
 _FLOAT, _SIGNED = 4, (5, 6)  # DW_ATE_*
 _ASSEMBLY = 0x8001  # DW_LANG_*: its functions declare no parameters
 _NOT_CALLABLE = 3  # DW_CC_nocall
@@ -233,7 +234,7 @@ def _usable_signature(
     """None if parameters are known only as registers."""
     address = image.address_of(name)
     signature = _signature(image, address)
-    if address not in image.specialised and not (signature and signature.is_altered):
+    if not (signature.is_altered if signature else address in image.specialised):
         return signature
     declared = {slot.name for slot in signature.parameters} if signature else set()
     by_register = not values.keys().isdisjoint(f"r{at}" for at in range(4))
@@ -252,14 +253,22 @@ def _signature(image: Image, address: int) -> Signature | None:
             # An optimised copy may list fewer parameters than what it was made from.
             is_copy = "DW_AT_abstract_origin" in entry.attributes
             written = entry.get_DIE_from_attribute("DW_AT_abstract_origin") if is_copy else entry
-            children = written.iter_children()
-            slots = [_slot(one) for one in children if one.tag == "DW_TAG_formal_parameter"]
-            is_altered = value_of(written, "calling_convention") == _NOT_CALLABLE or any(
-                one.tag == "DW_TAG_formal_parameter" and "DW_AT_const_value" in one.attributes
-                for one in entry.iter_children()
+            slots, kept = list(map(_slot, _parameters(written))), _parameters(entry)
+            if _LOST_A_PART.fullmatch(image.specialised.get(address, "")):
+                places = [(_slot(declaration(one)), first_register(one)) for one in kept]
+                if places == [(slot, at) for at, slot in enumerate(slots)]:
+                    return Signature(slots, Slot("", kind="void"), False)  # it lost its result
+            is_altered = (
+                address in image.specialised
+                or value_of(written, "calling_convention") == _NOT_CALLABLE
+                or any("DW_AT_const_value" in one.attributes for one in kept)
             )
             return Signature(slots, _slot(declaration(entry)), is_altered)
     return None
+
+
+def _parameters(function: Any) -> list[Any]:
+    return [one for one in function.iter_children() if one.tag == "DW_TAG_formal_parameter"]
 
 
 def _variable(image: Image, address: int) -> Slot | None:

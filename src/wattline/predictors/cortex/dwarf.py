@@ -14,6 +14,7 @@ from operator import itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from elftools.dwarf.dwarf_expr import DWARFExprParser
+from elftools.dwarf.locationlists import LocationEntry
 from elftools.dwarf.ranges import BaseAddressEntry
 
 from wattline.core.frame import Frame
@@ -22,6 +23,7 @@ from wattline.core.symbol_names import readable
 T = TypeVar("T")
 _FUNCTION, _INLINED = "DW_TAG_subprogram", "DW_TAG_inlined_subroutine"
 _SCOPES = ("DW_TAG_lexical_block", "DW_TAG_namespace", _FUNCTION)
+_REGISTERS = range(0x50, 0x70)  # DW_OP_reg0 and on
 _RANGES_HEADER = struct.Struct("<I2xI6x")  # in .debug_aranges: a length, and a unit's offset
 
 
@@ -171,6 +173,19 @@ def declaration(entry: Any) -> Any:
         if attribute in entry.attributes:
             entry = entry.get_DIE_from_attribute(attribute)
     return entry
+
+
+def first_register(parameter: Any) -> int | None:
+    """Where a parameter is first found, if that is simply a register."""
+    place = parameter.attributes.get("DW_AT_location")
+    expression = place and place.value
+    if place and not isinstance(expression, list):
+        found = parameter.dwarfinfo.location_lists().get_location_list_at_offset(
+            place.value, parameter
+        )
+        expression = next((one.loc_expr for one in found if isinstance(one, LocationEntry)), None)
+    is_register = expression and len(expression) == 1 and expression[0] in _REGISTERS
+    return _REGISTERS.index(expression[0]) if is_register else None
 
 
 def _indexed_ranges(section: Any) -> dict[int, list[tuple[int, int]]]:

@@ -4,10 +4,12 @@ An ELF file may come from anyone and name any file, so only those of its own pro
 """
 
 import os
+import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from wattline.core.errors import WattlineError
@@ -15,6 +17,8 @@ from wattline.core.frame import Frame
 from wattline.core.limits import read_at_most
 
 _SUFFIXES = (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".hh", ".s", ".rs", ".zig", ".ino")
+_BUILD_FOLDER = re.compile(r"(?i)(.*[-_])?build([-_].*)?|out|bin|obj|target|debug|release|\.pio")
+_DEEPEST_BUILD = 3  # as in target/thumbv7em-none-eabi/release
 _CONTEXT_LINES, _LARGEST_MIB = 3, 4
 
 
@@ -42,10 +46,14 @@ def source_lines(frames: Iterable[Frame], elf: str) -> dict[str, dict[int, str]]
 
 
 def _project(folders: list[Path]) -> Path | None:
-    """The outermost of the ELF's folder, its repository, and the current folder if it is above."""
+    """The outermost of the ELF's folder, the folder that holds its build folder, its repository,
+    and the current folder if it is above."""
     # These, and the folders above them, hold many projects.
     shared = [*map(Path, map(os.path.realpath, (os.path.expanduser("~"), tempfile.gettempdir())))]
     narrow = [one for one in folders if not any(other.is_relative_to(one) for other in shared)]
     repository = next((one for one in narrow if os.path.exists(one / ".git")), None)
     here = next((one for one in narrow if os.path.samefile(one, os.curdir)), None)
-    return next((one for one in reversed(narrow) if one in (folders[0], repository, here)), None)
+    builds = pairwise(folders[: _DEEPEST_BUILD + 1])
+    holders = [outer for one, outer in builds if _BUILD_FOLDER.fullmatch(one.name)]
+    candidates = (folders[0], *holders, repository, here)
+    return next((one for one in reversed(narrow) if one in candidates), None)
