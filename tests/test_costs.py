@@ -376,3 +376,13 @@ def test_rare_work_in_a_loop_is_priced_as_often_as_it_happens(tmp_path, conditio
     steps = max(row["iterations"] for row in found.rows("loop"))
     assert found.facts["basis"] == "compiled"
     assert found.duration_s == pytest.approx(steps * cycles / table.clock_hz, rel=0.05)
+
+
+@x86
+def test_an_inner_loop_that_only_late_iterations_enter_is_priced(tmp_path):
+    (path := tmp_path / "late.c").write_text(
+        "double x;\nvoid f(int n, int m) {\nfor (int i = 0; i < n; i++)\n"
+        "for (int j = m; j < i; j++)\nx = 3 / x + 1;\n}\n"
+    )
+    late, whole = (predict(path, "f", {"n": n, "m": n - 300}, machine=MACHINE) for n in (900, 300))
+    assert late.duration_s == pytest.approx(whole.duration_s, rel=0.25)

@@ -264,6 +264,8 @@ class Walker:
             middle.body.size,
             final.body.size if is_whole else first.size,
         }
+        if len(sizes) == 1 and not is_whole and any(map(_is_unusual, second.runs)):
+            sizes.add(self._iterate(loop, motion.at(max(last - 1, 2))).body.size)
         branches = sum(len(one.successors) > 1 for one in loop.blocks) > len(loop.exits)
         if len(sizes) == 1 and (loop.height or not branches):
             run.samples.append(middle._replace(stands_for=between))
@@ -320,6 +322,11 @@ def _joined(known: tuple[float, State] | None, weight: float, state: State) -> t
         return weight, state
     both = merged(known[1], state) if known[0] >= weight else merged(state, known[1])
     return known[0] + weight, both
+
+
+def _is_unusual(run: Run) -> bool:
+    """Whether other entries must be longer or shorter. The test runs once more than the body."""
+    return bool(run.source and abs(run.trips * run.unrolling - run.source.trips) > 2)
 
 
 def _is_below(key: str | int, stack: int) -> bool:
