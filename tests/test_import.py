@@ -351,10 +351,46 @@ def test_the_counters_of_devices_in_any_order_are_counters(read):
     assert read("time_s,zone,energy_j\n" + "".join(rows)).total_j == pytest.approx(3000)
 
 
-def test_a_load_in_a_column_called_gpu_names_no_device(read):
-    loads = random.Random(0).choices(range(95, 101), k=61)
-    rows = (f"{second},{load},50\n" for second, load in enumerate(loads))
-    assert read("time_s,gpu,power_w\n" + "".join(rows)).total_j == pytest.approx(3000)
+@pytest.mark.parametrize("name", ["gpu", "server"])
+@pytest.mark.parametrize(("least", "step"), [(0, 1), (95, 1), (95, -1)])
+def test_a_load_names_no_device(read, name, least, step):
+    loads = random.Random(0).choices(range(least, 101), k=301)
+    rows = [f"{second},{load},10\n" for second, load in enumerate(loads)][::step]
+    assert read(f"time_s,{name},power_w\n" + "".join(rows)).total_j == pytest.approx(3000)
+
+
+@pytest.mark.parametrize(("count", "seconds"), [(2, 100), (32, 100), (128, 10)])
+def test_numbered_devices_that_report_on_their_own_are_added_up(read, count, seconds):
+    late = random.Random(0).random
+    rows = sorted((n + 0.9 * late(), gpu) for n in range(seconds + 1) for gpu in range(count))
+    log = "time_s,gpu,power_w\n" + "".join(f"{time},{gpu},1\n" for time, gpu in rows)
+    assert read(log).total_j == pytest.approx(count * seconds, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds", "order"), [("gpu", 30, None), ("gpu", 1500, "sort"), ("name", 1500, "sort")]
+)
+def test_series_that_follow_each_other_are_added_up(read, name, seconds, order):
+    label = "" if name == "gpu" else "plug"
+    rows = (f"{n},{label}{one},{one + 1}\n" for one in range(2) for n in range(seconds + 1))
+    profile = read(f"time_s,{name},power_w\n" + "".join(rows), out_of_order=order)
+    assert profile.total_j == pytest.approx(3 * seconds)
+
+
+def test_a_reading_repeated_for_each_core_counts_once(read):
+    rows = (f"{n},{cpu},{49 + n % 3}\n" for n in range(60) for cpu in range(4))
+    profile = read("time_s,cpu,package_power_w\n" + "".join(rows))
+    assert profile.total_j / profile.duration_s == pytest.approx(50, rel=0.001)
+
+
+def test_a_fast_loggers_own_labels_name_no_device(read):
+    rows = (f"{row // 400},s{row},50\n" for row in range(2000))
+    profile = read("time_s,sequence,power_w\n" + "".join(rows))
+    assert profile.total_j == pytest.approx(250, rel=0.001)
+
+
+def test_a_date_written_with_colons(read):
+    assert read("time,watts\n2024:12:31 23:59:30,50\n2025:01:01 00:00:30,50\n").duration_s == 60
 
 
 def test_lines_stamped_without_a_year(read):

@@ -66,9 +66,9 @@ class ForwardClock:
                 jumps[index] = usual_s - steps[index]
             elif -steps[index] >= usual_s * 0.999:  # anything less is jitter
                 raise self._source.error(
-                    f"{reason}. Pass --out-of-order sort if rows are out of order, or "
-                    "--out-of-order shift if the clock was set back or logs were joined. If "
-                    "another device's rows begin here, name its column `device`",
+                    f"{reason}. Pass --out-of-order sort if rows are out of order or another "
+                    "device's begin here, or --out-of-order shift if the clock was set back or "
+                    "logs were joined",
                     line,
                 )
             self._steps_back.add(line, reason)

@@ -70,7 +70,7 @@ def plan(sheet: Sheet, options: Options, source: Source) -> Layout:
     mark = options.decimal or _decimal_mark(sheet)
     timing = _timing(sheet, options, source, mark)
     clock = timing.number[:1] if timing.number else timing.stamp
-    keys = device_columns(sheet, () if options.phases else clock, mark)
+    keys = device_columns(sheet, clock, mark, options, source)
     asked = _asked_devices(sheet, keys, options)
     options = replace(options, column=[name for name in options.column if name not in asked])
     numbers = dict([timing.number] if timing.number else [])
