@@ -68,6 +68,11 @@ def test_huge_files_that_begin_well_are_refused():
     for name in ("trials-v1.jsonl", "comparison-v1.json"):
         assert_refused_early(f"compare {huge(name, (FIXTURES / name).read_text())}", "MiB")
     assert_refused_early(f"predict {huge('b.cflow', CFLOW)} --machine table", "MiB")
+    assert_refused_early(f"predict {huge('a.c', 'int n;')} --machine table", "MiB")
+    elf = huge("a.elf", "\x7fELF")
+    assert_refused_early(f"predict {elf} --board stm32f407", "MiB")
+    with pytest.raises(library.WattlineError, match="32 M"):
+        library.load_board(huge("board.json", "{"))
 
 
 def test_deep_nesting_is_refused():
