@@ -3,8 +3,8 @@ BIN := .venv/bin
 
 WATTLINE_PEERS ?= $(CURDIR)/.peers
 PYTHONS ?= $(PYTHON)
-BENCHMARKS ?= overhead runtimes attribution regions growth analysis report export day live compare tune \
-	logs cluster mpi_shares nodes counting source_counts source_speed firmware_speed oracle_simulated
+BENCHMARKS ?= overhead runtimes attribution regions report export day live compare tune logs \
+	growth cluster mpi_shares nodes counting source_counts source_speed firmware_speed oracle_simulated
 
 .PHONY: test lint installs fuzz benchmarks lock
 
@@ -27,8 +27,9 @@ fuzz: .venv/ready
 	$(BIN)/python benchmarks/fuzz.py
 
 benchmarks: .venv/ready $(addprefix $(WATTLINE_PEERS)/,codegreen codecarbon perun)
-	for name in $(BENCHMARKS); do echo "== $$name"; \
-		WATTLINE_PEERS=$(WATTLINE_PEERS) $(abspath $(BIN))/python benchmarks/$$name.py || exit; done
+	status=0; for name in $(BENCHMARKS); do echo "== $$name"; \
+		WATTLINE_PEERS=$(WATTLINE_PEERS) $(abspath $(BIN))/python benchmarks/$$name.py || status=1; \
+	done; exit $$status
 
 $(WATTLINE_PEERS)/%: | .venv/ready
 	$(BIN)/uv venv --quiet $@
