@@ -242,8 +242,9 @@ def test_a_large_job_adds_up_to_the_truth(large):
         "libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.pause, None)",
     ],
 )
-def test_workers_are_forked_only_beside_no_threads_but_numpys(start):
-    code = f"""import _thread, ctypes, os, time, numpy
+def test_workers_are_forked_only_beside_threads_that_allow_it(start):
+    pytest.importorskip("pyarrow")
+    code = f"""import _thread, ctypes, os, time, numpy, pyarrow
 from wattline.analysis.parallel import for_each
 forks = lambda: os.getpid() not in for_each(lambda _: os.getpid(), 64)
 print(forks(), (numpy.ones((300, 300)) @ numpy.ones((300, 300))).max())

@@ -6,7 +6,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar
 
 from wattline.core.blas import one_thread
@@ -14,6 +14,7 @@ from wattline.core.errors import WattlineError
 
 _Result = TypeVar("_Result")
 _FEWEST_EACH, _MOST_WORKERS, _BATCH = 32, 8, 4
+_JEMALLOC = b"jemalloc_bg_thd\n"
 _work: Callable[[int], Any]  # in a worker
 
 
@@ -34,7 +35,9 @@ def results(work: Callable[[int], _Result], count: int) -> Iterator[_Result]:
 
         try:
             with ProcessPoolExecutor(workers, get_context("fork"), _begin, (work,)) as pool:
-                yield from pool.map(_do, range(count), chunksize=_BATCH)
+                with _without_fork_warning():
+                    found = pool.map(_do, range(count), chunksize=_BATCH)  # which forks them all
+                yield from found
         except BrokenProcessPool:
             raise WattlineError("a worker was killed, perhaps for lack of memory") from None
 
@@ -51,17 +54,26 @@ def _may_fork() -> bool:
 
 
 def _is_alone() -> bool:
-    return len(os.listdir("/proc/self/task")) == 1
+    """But for the threads of jemalloc, which pandas brings in, and whose locks a fork resets."""
+    others = 0
+    for task in os.listdir("/proc/self/task"):
+        with suppress(OSError), open(f"/proc/self/task/{task}/comm", "rb") as name:
+            others += int(task) != threading.get_native_id() and name.read() != _JEMALLOC
+    return not others
 
 
 def _stop_fork_aware_threads() -> None:
     """OpenBLAS, which numpy starts, stops its pool before any fork, and has no call to do so."""
-    with warnings.catch_warnings(), suppress(OSError):
-        warnings.simplefilter("ignore", DeprecationWarning)  # this child needs no lock
+    with _without_fork_warning(), suppress(OSError):
         if (child := os.fork()) == 0:
             os._exit(0)
         os.kill(child, signal.SIGKILL)  # in case a library's fork handler hangs in it
         os.waitpid(child, 0)
+
+
+def _without_fork_warning() -> AbstractContextManager[object]:
+    """Python 3.12 and later warn of any other thread."""
+    return warnings.catch_warnings(action="ignore", category=DeprecationWarning)
 
 
 def _begin(work: Callable[[int], Any]) -> None:
