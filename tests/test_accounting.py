@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.commands import assert_adds_up
 from support.jobs import job_of
-from support.synthetic import PACKAGE, PID, Script, bursts
+from support.synthetic import PACKAGE, PID, START_NS, Script, bursts
 
 from wattline import WattlineError, import_log
 from wattline.analysis.attribution import attribute
@@ -16,6 +16,7 @@ from wattline.core.domain import Domain
 from wattline.core.frame import Frame
 from wattline.core.recording import Recording
 from wattline.regions.protocol import BEGIN
+from wattline.views.terminal import Look, render
 
 
 def named(profile, by):
@@ -224,6 +225,48 @@ def test_what_lies_in_a_gap_is_unknown_and_takes_nothing_from_the_rest(nodes):
         seen_j = pytest.approx(140 * nodes)
         assert found == {"hidden": (None, None), "shown": (seen_j, seen_j), "main": (0, seen_j)}
     assert "within, across" in dict(profile.caveats)["region_gap"]
+
+
+def test_code_that_ran_partly_in_a_gap_shows_no_watts():
+    script = Script(10)
+    script.runs(PID, 0, 10)
+    times = np.arange(0.001, 10, 0.002)
+    script.samples(PID, times, np.where(times < 3, script.stack("whole"), script.stack("cut")))
+    script.readings(PACKAGE._replace(kind="power", scale=1), np.r_[0:4.01:0.1, 7:10.01:0.1], 30)
+    script.calibrated(package_0=10)
+    profile = script.profile()
+    unseen_s = {name: row["unseen_s"] for name, row in named(profile, "function").items()}
+    assert unseen_s == pytest.approx({"whole": 0, "cut": 3})
+    lines = render(profile, Look("function")).splitlines()
+    has_watts = {line.split()[-2]: " W " in line for line in lines if "program.c" in line}
+    assert has_watts == {"whole": True, "cut": False}
+
+
+def test_a_rank_in_a_gap_leaves_the_jobs_energy_in_mpi_known():
+    script = Script(10)
+    first, second = PID, PID + 1
+    script.task(second, time=4.4)
+    script.task(second, time=6.6, event=schema.TASK_EXIT)
+    script.lists["ranks"] = [(START_NS, first, 0), (START_NS + 5 * 10**9, second, 1)]
+    for pid, start, end in ((first, 0, 4), (second, 4.5, 6.5)):
+        script.runs(pid, start, end)
+        stack = script.stack(Frame("MPI_Wait", module="libmpi.so"))
+        script.samples(pid, np.arange(start + 0.001, end, 0.002), stack)
+    script.readings(PACKAGE._replace(kind="power", scale=1), np.r_[0:4.01:0.1, 7:10.01:0.1], 30)
+    script.calibrated(package_0=10)
+    profile = script.profile()
+    assert named(profile, "rank")["1"]["mpi_j"] is None
+    assert profile.job["mpi_j"] == pytest.approx(80, rel=0.05)
+
+
+def test_programs_too_brief_to_sample_are_named():
+    script = Script(2)
+    script.runs(PID, 0, 0.5)
+    script.samples(PID, np.arange(0.001, 0.5, 0.002), script.stack("main"))
+    for pid, start in enumerate(np.arange(0.5, 2, 0.002), 1000):
+        script.task(pid, name="sed" if pid % 2 else "grep", time=start, parent=PID)
+        script.runs(pid, start, start + 0.001)
+    assert dict(script.profile().caveats)["unsampled"].endswith("Much of it is in grep, sed.")
 
 
 def test_a_run_that_was_paused_throughout_is_not_called_damaged():

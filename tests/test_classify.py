@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import assert_refused, codes, needs, wattline
-from support.synthetic import PID, Script
+from support.synthetic import PACKAGE, PID, Script
 
 from wattline import WattlineError
 from wattline.core import schema
@@ -17,7 +17,7 @@ WORK = {"cycles": 3e9, "instructions": 8e9, "l1_misses": 2e8, "llc_misses": 1e5}
 WAITING = {"cycles": 3e9, "instructions": 1e8, "l1_misses": 3e7, "llc_misses": 2e7}
 
 
-def program(*threads, watts=12.0, measured=True):
+def program(*threads, watts=12.0, measured=True, gap=False):
     """One second, in which each thread counts what is given."""
     script = Script(1)
     script.lists["counters"] = list(threads[0])
@@ -27,7 +27,10 @@ def program(*threads, watts=12.0, measured=True):
         script.runs(tid, 0, 1)
         numbers = range(len(counts))
         script.add(schema.COUNTS, time=1, tid=tid, counter=numbers, value=list(counts.values()))
-    if measured:
+    if gap:
+        script.readings(PACKAGE._replace(kind="power", scale=1), [0, 0.25, 0.5], 10 + watts)
+        script.calibrated(package_0=10.0)
+    elif measured:
         script.counter(lambda t: (10 + watts * len(threads)) * t)
         script.calibrated(package_0=10.0)
     return script.profile()
@@ -54,6 +57,12 @@ def test_modelled_power_is_not_compared_with_measured():
     assert (found["workload"], found["relative_power"]) == ("latency", None)
     assert found["expected_w"] == pytest.approx(4, rel=0.05)
     assert "other_coverage" in codes(found)
+
+
+def test_the_power_of_a_run_with_a_gap_is_not_compared():
+    found = classify(program(WORK, gap=True), against=KEPT)
+    assert (found["workload"], found["relative_power"]) == ("lu", None)
+    assert "gap" in codes(found)
 
 
 def test_workloads_that_cannot_be_told_apart_are_not_chosen_among():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import resource
 import struct
 import time
@@ -19,6 +20,7 @@ from support.commands import (
     wait_for,
     wattline,
 )
+from support.jobs import job_of
 from support.simulation import PROGRAMS
 from support.synthetic import bursts
 
@@ -164,3 +166,17 @@ def test_two_recorders_with_one_output_lose_neither_run(tmp_path):
         wait_for(lambda: wattline("show", tmp_path / "r").returncode == 0)
         assert "r.partial" in wattline("run", "-q", "-o", tmp_path / "r", "sleep", 2).stderr
     assert shown(tmp_path / "r")["duration_s"] < shown(tmp_path / "r.partial")["duration_s"]
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_profile_of_a_large_file_pickles_and_notices_an_overwrite(nodes, tmp_path, monkeypatch):
+    monkeypatch.setattr("wattline.core.recording._MOST_HELD_BYTES", 0)
+    path, again = tmp_path / "run", tmp_path / "again"
+    job_of([bursts([5, 15], 0.1, duration_s=1)[0] for _ in range(nodes)]).save(path)
+    profile = library.load(path)
+    pickled = pickle.dumps(profile)
+    path.write_bytes((FIXTURES / "recording-v1.wattline").read_bytes())
+    with pytest.raises(library.WattlineError, match="overwritten since it was opened"):
+        profile.save(again)
+    pickle.loads(pickled).save(again)
+    assert library.load(again).rows("function") == profile.rows("function")

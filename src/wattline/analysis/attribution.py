@@ -1,6 +1,7 @@
 """Makes a profile from a recording. docs/accounting.md gives the rules."""
 
-from functools import reduce
+from collections.abc import Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,15 @@ from wattline.core.errors import WattlineError
 from wattline.core.files import Path
 from wattline.core.profile import Profile
 from wattline.core.recording import NodeRecording, Recording
-from wattline.core.results import Costs, DomainResult, MpiCalls, NodeProfile, RegionCosts, Split
+from wattline.core.results import (
+    Costs,
+    DomainResult,
+    MpiCalls,
+    NodeProfile,
+    Placing,
+    RegionCosts,
+    Split,
+)
 from wattline.core.schema import CPU_TIMES, READINGS, SAMPLES, SWITCHES
 from wattline.core.units import duration
 
@@ -56,23 +65,22 @@ def attribute(recording: Recording) -> Profile:
             from wattline.analysis.predicted import PredictedProfile
 
             return checked_profile(PredictedProfile(recording))
-        count, placed = len(recording.nodes), placings(recording.nodes)
-
-        def detailed(number: int) -> NodeProfile:
-            node = recording.nodes[number]
-            check_run(node)
-            with one_thread():
-                is_log = node.facts.get("log_alone")
-                profile = log_profile(node) if is_log else _Node(node).profile()
-            check_node(profile, is_imported=bool(node.lists["imports"]))
-            node.release()
-            is_network = bool(node.facts.get("network"))
-            return profile._replace(placing=placed[number], is_network=is_network)
-
+        count = len(recording.nodes)
+        detailed = partial(_node_profile, recording, placings(recording.nodes))
         if count == 1:
             return checked_profile(Profile([detailed(0)], recording))
         nodes = list(sharing_code(results(lambda index: thinned(detailed(index), count), count)))
         return checked_profile(Profile(nodes, recording, detailed))
+
+
+def _node_profile(recording: Recording, placed: Sequence[Placing], number: int) -> NodeProfile:
+    node = recording.nodes[number]
+    check_run(node)
+    with one_thread():
+        profile = log_profile(node) if node.facts.get("log_alone") else _Node(node).profile()
+    check_node(profile, is_imported=bool(node.lists["imports"]))
+    node.release()
+    return profile._replace(placing=placed[number], is_network=bool(node.facts.get("network")))
 
 
 def profile_of(given: Profile | Path) -> Profile:
@@ -166,7 +174,7 @@ class _Node:
         mpi = self._mpi.calls(costs)
         regions = self._regions(costs, idle_j, counters, mpi)
         inseparable = [kind_names[kind] for kind in weights.inseparable if kind < len(kind_names)]
-        self._caveats += unsampled_caveats(costs) if self._is_sampled else ()
+        self._caveats += unsampled_caveats(costs, tasks) if self._is_sampled else ()
         self._caveats += attribution_caveats(
             node, domains, regions, weights, inseparable, self._share
         )

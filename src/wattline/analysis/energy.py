@@ -41,9 +41,8 @@ class Series(NamedTuple):
 
     def steps(self, edges: Floats) -> tuple[Floats, Floats]:
         """The joules and the seconds seen between successive edges."""
-        if edges is self.times or np.array_equal(
-            edges, self.times
-        ):  # as for sensors that are read together
+        # Sensors that are read together have the same times.
+        if edges is self.times or np.array_equal(edges, self.times):
             return np.diff(self.joules), np.diff(self.seen_s)
         return (
             np.diff(np.interp(edges, self.times, self.joules)),

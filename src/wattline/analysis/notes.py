@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from wattline.analysis.stacks import UNSAMPLED_STACK
+from wattline.analysis.tasks import Tasks
 from wattline.analysis.watts import Weights
-from wattline.core.arrays import sums
+from wattline.core.arrays import numbered, sums
 from wattline.core.caveat import Caveat, listed
 from wattline.core.recording import NodeRecording
 from wattline.core.results import Costs, DomainResult, NodeProfile, RegionCosts
@@ -15,17 +16,24 @@ from wattline.core.units import duration
 
 _LEAST_REGION_S = 0.02
 _MOST_UNSAMPLED, _MOST_UNSEEN = 0.25, 0.05
+_LEAST_NAMED = 0.1  # of the time without a stack
 _BUSY_CPUS, _LEAST_BUSY_S = 0.5, 0.2
 
 
-def unsampled_caveats(costs: Costs) -> Iterator[Caveat]:
-    unsampled_s, cpu_s = costs.cpu_s[costs.stack == UNSAMPLED_STACK].sum(), costs.cpu_s.sum()
-    if unsampled_s > max(_MOST_UNSAMPLED * cpu_s, _LEAST_BUSY_S):
-        yield Caveat(
-            "unsampled",
-            f"{unsampled_s / cpu_s:.0%} of CPU time has no stack, as when each thread or process "
-            "runs for less than the time between two samples.",
-        )
+def unsampled_caveats(costs: Costs, tasks: Tasks) -> Iterator[Caveat]:
+    unsampled = np.flatnonzero(costs.stack == UNSAMPLED_STACK)
+    unsampled_s, cpu_s = costs.cpu_s[unsampled].sum(), costs.cpu_s.sum()
+    if unsampled_s <= max(_MOST_UNSAMPLED * cpu_s, _LEAST_BUSY_S):
+        return
+    names, name_of = numbered(process.name for process in tasks.processes)
+    each_s = sums(name_of[tasks.process_of(costs.thread[unsampled])], costs.cpu_s[unsampled])
+    chief = sorted(names[one] for one in np.flatnonzero(each_s > _LEAST_NAMED * unsampled_s))
+    where = f" Much of it is in {listed(chief)}." if chief and len(names) > 1 else ""
+    yield Caveat(
+        "unsampled",
+        f"{unsampled_s / cpu_s:.0%} of CPU time has no stack, as when each thread or process "
+        f"runs for less than the time between two samples.{where}",
+    )
 
 
 def gap_caveats(node: NodeProfile) -> Iterator[Caveat]:

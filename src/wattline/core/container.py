@@ -21,6 +21,7 @@ _FREELY_INFLATED_BYTES, _MOST_INFLATION = 32 * 2**20, 100
 
 MAGIC = b"WATTLINE"
 _HEADER = struct.Struct("<8sIQ")
+HEADER_BYTES = _HEADER.size
 _LENGTH = struct.Struct("<I")
 
 

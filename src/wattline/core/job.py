@@ -75,7 +75,8 @@ def _busy(workers: list[Row]) -> list[Row]:
 
 
 def _total(workers: list[Row], key: str) -> float | None:
-    if any(row[key] is None for row in _busy(workers)):
+    """A rank in a sensor's gap adds no energy here, as it adds none to the job's."""
+    if any(row["mpi_s"] is None for row in _busy(workers)):
         return None
     return float(sum(row[key] or 0.0 for row in workers))
 

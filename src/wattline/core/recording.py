@@ -14,6 +14,7 @@ import numpy as np
 from wattline.core.arrays import Floats, Rows
 from wattline.core.caveat import Caveat
 from wattline.core.container import (
+    HEADER_BYTES,
     MAGIC,
     Chunk,
     ChunkWriter,
@@ -35,6 +36,8 @@ from wattline.core.units import NS_PER_S
 
 _SAVED_CHUNK_ROWS = 100_000
 _MOST_HELD_BYTES = 32 * 2**20
+_START_BYTES = 1024
+_MOST_READ_BYTES = 2**30  # the system cuts one of 2 GiB short
 _CODE_LISTS = frozenset(("locations", "symbols", "sources"))
 
 
@@ -216,13 +219,26 @@ class _Source:
         if self._content is None:
             self._fd = os.dup(file.fileno())
             weakref.finalize(self, os.close, self._fd)
+            self._name, self._start = file.name, self._read_start()
         else:
             self.size = len(self._content)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A descriptor would mean nothing to a copy, or in another process."""
+        starts = range(0, self.size, _MOST_READ_BYTES)
+        parts = (self.read(min(_MOST_READ_BYTES, self.size - start), start) for start in starts)
+        return {"size": self.size, "_content": b"".join(parts)}
+
     def read(self, size: int, offset: int) -> bytes:
-        if self._content is None:
-            return os.pread(self._fd, size, offset)
-        return self._content[offset : offset + size]
+        if self._content is not None:
+            return self._content[offset : offset + size]
+        if self._read_start() != self._start:
+            raise WattlineError(f"{self._name} has been overwritten since it was opened")
+        return os.pread(self._fd, size, offset)
+
+    def _read_start(self) -> bytes:
+        """It tells runs apart. The header before it changes as a recording grows."""
+        return os.pread(self._fd, _START_BYTES, HEADER_BYTES)
 
 
 def _whole(file: BinaryIO) -> bytes:

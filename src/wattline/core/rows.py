@@ -28,7 +28,7 @@ _WITH_CALLEES = {"self_j": "inclusive_j", _LOST: _LOST_INCLUSIVE}
 _ADDITIVE = {
     *Split._fields,
     *("energy_j", "self_j", "cpu_s", "duration_s", "calls"),
-    *("mpi_j", "mpi_s", "told_s", _LOST),
+    *("mpi_j", "mpi_s", "told_s", "unseen_s", _LOST),
 }
 _LEAST_TOLD = 0.8  # of a row's CPU time, for its time in MPI to be known
 _ROUNDING = 1e-12  # of the total
@@ -92,6 +92,14 @@ def _unknown_if_unseen(row: Row, least_j: float) -> Row:
 
 def _lost(node: NodeProfile, start: Floats, end: Floats, seconds: Floats) -> dict[str, Floats]:
     return {_LOST: seconds * (2 * node.unseen(start, end) - 1)} if len(node.gaps) else {}
+
+
+def _code_amounts(node: NodeProfile) -> dict[str, Floats]:
+    costs = node.costs
+    amounts = {"self_j": costs.joules, "cpu_s": costs.cpu_s}
+    if lost := _lost(node, costs.start, costs.end, costs.cpu_s):
+        amounts |= lost | {"unseen_s": (lost[_LOST] + costs.cpu_s) / 2}
+    return amounts
 
 
 def imbalance_pct(amounts: Sequence[float]) -> float | None:
@@ -269,12 +277,9 @@ def _regions(node: NodeProfile) -> _Keyed:
 
 
 def _mpi_calls(node: NodeProfile) -> _Keyed:
-    costs = node.costs
     names = [UNSAMPLED, COMPUTATION, *(node.mpi.names if node.mpi else ())]
-    group = node.mpi.call - UNTOLD if node.mpi else 0 * costs.stack
-    amounts = {"self_j": costs.joules, "cpu_s": costs.cpu_s}
-    amounts |= _lost(node, costs.start, costs.end, costs.cpu_s)
-    for row in _zipped({"name": names, **_summed(amounts, group, len(names))}):
+    group = node.mpi.call - UNTOLD if node.mpi else 0 * node.costs.stack
+    for row in _zipped({"name": names, **_summed(_code_amounts(node), group, len(names))}):
         if row["self_j"] or row["cpu_s"]:
             yield row["name"], row
 
@@ -293,9 +298,7 @@ class _CodeTotals:
         row_of_stack = row_of_frame[tree.frame]
         counts = _sums(node.counters, row_of_stack[costs.stack], count) if node.counters else {}
         ran = np.any([np.zeros(count), *counts.values()], axis=0)
-        amounts = {"self_j": costs.joules, "cpu_s": costs.cpu_s}
-        amounts |= _lost(node, costs.start, costs.end, costs.cpu_s)
-        for name, own in _sums(amounts, costs.stack, len(tree)).items():
+        for name, own in _sums(_code_amounts(node), costs.stack, len(tree)).items():
             inclusive = tree.inclusive(own, row_of_frame, count)
             self.amounts[name] += sums(row_of_stack, own, count)
             if name in _WITH_CALLEES:

@@ -12,6 +12,7 @@ from wattline.core.caveat import Caveat
 from wattline.core.errors import WattlineError
 from wattline.core.platform import require_recording
 from wattline.core.profile import Profile
+from wattline.experiment.figures import is_whole
 from wattline.learn import signatures
 from wattline.learn.signatures import Signature, Signatures
 from wattline.models.calibration import calibration_path
@@ -188,6 +189,8 @@ def _obstacle(profile: Profile, known: Signatures) -> Caveat | None:
             f"workloads' {known.origin} over {', '.join(known.covers)}, so they are not compared. "
             "--refresh runs the workloads again.",
         )
+    if any(caveat.code == "gap" for caveat in profile.caveats) and not is_whole(profile):
+        return Caveat("gap", "A sensor missed part of the run, so its power is not compared.")
     return None
 
 

@@ -30,6 +30,7 @@ from wattline.views.text import (
 
 _SPARK_WIDTH = 40
 _OWN_ROWS = 5
+_MOST_UNSEEN = 0.02
 _LIBRARY = re.compile(
     r"^(<|node:|/usr/(local/)?(include|lib|share|go)|/rustc/)|/(site|dist)-packages/"
     r"|/lib(64)?/python3|/node_modules/|/\.cargo/|/pkg/mod/"
@@ -134,7 +135,7 @@ def _overview(profile: Profile, rows_of: Callable[[str], list[Row]]) -> list[tup
     tables = [(kind, rows) for kind in shown if shown[kind] and (rows := rows_of(kind))]
     if profile.has_stacks:
         functions = [row for row in rows_of("function") if row["self_j"] or row["cpu_s"]]
-        lines = [row for row in rows_of("line") if row["line"] and row["self_j"] != 0]
+        lines = [row for row in rows_of("line") if row["line"] and (row["self_j"] or row["cpu_s"])]
         tables += [table for table in (("function", functions), ("line", lines)) if table[1]]
     return tables
 
@@ -154,7 +155,8 @@ def _id(key: str) -> Callable[[Mapping[str, Any]], str]:
 
 
 def _watts(row: Mapping[str, Any]) -> str:
-    is_known = row["cpu_s"] and row["self_j"] is not None
+    """Time in a sensor's gap has no energy, and would make the figure low."""
+    is_known = row["self_j"] is not None and row.get("unseen_s", 0) < _MOST_UNSEEN * row["cpu_s"]
     return quantity(row["self_j"] / row["cpu_s"], "W") if is_known else ""
 
 
@@ -215,7 +217,7 @@ _COLUMNS: dict[str, tuple[Columns, Columns]] = {
 _OF_JOBS: dict[str, Columns] = {
     "mpi_j": {
         "in MPI": lambda row: joules(row["mpi_j"]),
-        "computing": lambda row: "unknown" if row["mpi_j"] is None else duration(row["compute_s"]),
+        "computing": lambda row: "unknown" if row["mpi_s"] is None else duration(row["compute_s"]),
     },
     "imbalance_pct": {
         "imbalance": lambda row: "" if (pct := row["imbalance_pct"]) is None else f"{pct:.0f}%"

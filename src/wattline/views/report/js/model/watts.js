@@ -4,6 +4,15 @@ import { sum } from "./numbers.js";
 
 const OUTLYING_SHARE = 0.02;
 const LEAST_CONTRAST = 2;
+const MOST_UNSEEN = 0.02;
+
+/**
+ * NaN for code that ran in a sensor's gap, which would make the figure low.
+ * @param {number} joules @param {number} cpu @param {number} unseen
+ */
+export function wattsPerCpu(joules, cpu, unseen) {
+  return unseen < MOST_UNSEEN * cpu ? joules / cpu : NaN;
+}
 
 /**
  * The watts at the two ends of the colour scale, the same for every run and range. The scale is
@@ -12,10 +21,10 @@ const LEAST_CONTRAST = 2;
  */
 export function wattsScale(runs) {
   const functions = runs.flatMap(({ whole }) => {
-    const joules = whole.joules("functionSelf");
+    const [joules, unseen] = ["joules", "unseen_s"].map((name) => whole.of(name).functionSelf());
     return Array.from(whole.of("cpu_s").functionSelf(), (cpu, i) => ({
       cpu,
-      watts: joules[i] / cpu,
+      watts: wattsPerCpu(joules[i], cpu, unseen[i]),
     }));
   });
   const sorted = functions

@@ -1,3 +1,4 @@
+import { wattsPerCpu } from "../model/watts.js";
 import { heat, tint } from "../ui/colours.js";
 import { choice, el, fill, notice, swatch } from "../ui/dom.js";
 import { FlameGraph } from "../ui/flamegraph.js";
@@ -28,7 +29,8 @@ export function mount(host, { run, page }) {
   const inclusive = (amount, box) =>
     box < 0 ? run.figures.of(amount).total : run.figures.of(amount).boxSubtree()[box];
   /** @param {number} box */
-  const power = (box) => inclusive("joules", box) / inclusive("cpu_s", box);
+  const power = (box) =>
+    wattsPerCpu(inclusive("joules", box), inclusive("cpu_s", box), inclusive("unseen_s", box));
 
   /** @param {number} box */
   function readings(box) {

@@ -1,4 +1,5 @@
 import { sum } from "../model/numbers.js";
+import { wattsPerCpu } from "../model/watts.js";
 import { button, el, fill, originBadge, searchBox } from "../ui/dom.js";
 import { count, duration, joules, percent, place, quantity, watts } from "../ui/format.js";
 import { SHARE, Table } from "../ui/table.js";
@@ -142,6 +143,7 @@ function codeKinds(run) {
         run.figures.joules(`${kind}Inclusive`),
         cpu[`${kind}Self`](),
       ];
+      const unseen = run.figures.of("unseen_s")[`${kind}Self`]();
       const counts = counters.map((key) => run.figures.of(key)[`${kind}Self`]());
       const rows = [];
       for (let i = 0; i < self.length; i++) {
@@ -151,7 +153,7 @@ function codeKinds(run) {
         row.self_j = self[i];
         row.inclusive_j = inclusive[i];
         row.cpu_s = seconds[i];
-        row.watts = seconds[i] ? self[i] / seconds[i] : NaN;
+        row.watts = wattsPerCpu(self[i], seconds[i], unseen[i]);
         counters.forEach((key, counter) => (row[key] = counts[counter][i]));
         rows.push(row);
       }
