@@ -241,6 +241,7 @@ def test_the_page_has_source_beside_flow_and_energy_against_size(tmp_path):
     library.report(profile, "page.html")
     with chromium() as browser, opened(browser, tmp_path / "page.html") as report:
         rows = report.view("flow").locator("tbody tr").all_inner_texts()
+        assert not report.view("flow").locator("th button").count()  # its order is its meaning
         assert "<img src=x>" in rows[1]
         assert "n * (n - 1) / 2" in rows[2]
         assert "loop 2,016 times" in rows[2]

@@ -30,7 +30,11 @@ export class Table {
   #body = el("tbody");
   #footer = el("div");
 
-  /** @param {Column[]} columns @param {string} sortKey @param {string} whenEmpty */
+  /**
+   * @param {Column[]} columns
+   * @param {string | null} sortKey null if the rows make sense only in their given order
+   * @param {string} whenEmpty
+   */
   constructor(columns, sortKey, whenEmpty, shown = FIRST_ROWS) {
     this.#shown = shown;
     this.columns = columns;
@@ -39,11 +43,8 @@ export class Table {
     this.descending = true;
     this.heads = columns.map((column) => {
       const attributes = { scope: "col", class: column.format && "number", title: column.hint };
-      return el(
-        "th",
-        attributes,
-        button(column.title, () => this.#sortBy(column)),
-      );
+      const sort = () => this.#sortBy(column);
+      return el("th", attributes, sortKey === null ? column.title : button(column.title, sort));
     });
     const table = el("table", {}, el("thead", {}, el("tr", {}, this.heads)), this.#body);
     fill(this.element, table, this.#footer);

@@ -30,7 +30,7 @@ export function mount(host, { data: { rows }, run }) {
       share: row.energy_j / whole,
     };
   });
-  const table = new Table(COLUMNS, "", "", FIRST_ROWS);
+  const table = new Table(COLUMNS, null, "", FIRST_ROWS);
   table.show(shown);
   host.append(table.element);
 }
