@@ -187,3 +187,7 @@ class Profile:
 
     def save(self, path: Path) -> None:
         self.recording.save(path)
+
+
+def file_of(given: Profile | Path) -> Path:
+    return given.recording.name if isinstance(given, Profile) else given

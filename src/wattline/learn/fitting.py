@@ -9,7 +9,7 @@ from wattline.core.caveat import listed
 from wattline.core.container import MAGIC
 from wattline.core.errors import WattlineError
 from wattline.core.files import Path, cannot_read, check_outputs
-from wattline.core.profile import Profile
+from wattline.core.profile import Profile, file_of
 from wattline.learn.method import DEFAULT_MOST_COUNTERS, Method
 from wattline.learn.observations import DEFAULT_FOLDS, Observations
 from wattline.learn.recordings import from_recordings
@@ -44,8 +44,7 @@ def fit(
     """Fits power to counters, from one table or from measured recordings. See docs/fit.md."""
     sources = [data] if isinstance(data, str | os.PathLike | Profile) else list(data)
     _check(sources, preset, max_counters, folds)
-    paths = [one.recording.name if isinstance(one, Profile) else one for one in sources]
-    check_outputs([output], paths)
+    check_outputs([output], map(file_of, sources))
     given = counters.split(",") if isinstance(counters, str) else counters
     names = list(dict.fromkeys(name.strip() for name in given if name.strip()))
     tables = [os.fspath(one) for one in sources if not isinstance(one, Profile) and _is_table(one)]

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from wattline.analysis.attribution import profile_of
 from wattline.core.errors import WattlineError
-from wattline.core.files import check_outputs, replacing
+from wattline.core.files import Path, check_outputs, replacing
 from wattline.core.job import machines
-from wattline.core.profile import Profile
+from wattline.core.profile import Profile, file_of
 from wattline.views.export.formats import POWER, Format, choose_format
-from wattline.views.given import Path, file_of
 
 if TYPE_CHECKING:
     import pandas

@@ -5,10 +5,9 @@ from typing import Any
 from wattline.analysis.attribution import profile_of
 from wattline.analysis.predicted import PredictedProfile
 from wattline.core.errors import WattlineError
-from wattline.core.files import check_outputs
-from wattline.core.profile import Profile
+from wattline.core.files import Path, check_outputs
+from wattline.core.profile import Profile, file_of
 from wattline.core.units import duration, quantity
-from wattline.views.given import Path, file_of
 from wattline.views.report.code import Code
 from wattline.views.report.job import job_sections
 from wattline.views.report.page import Section, write_page
