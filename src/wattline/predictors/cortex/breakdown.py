@@ -173,5 +173,5 @@ def _image_caveats(image: Image, has_source: bool) -> Iterator[Caveat]:
         yield Caveat(
             "no_source",
             "source text is read only from the project that holds the ELF file, and none is there: "
-            "run this from a folder that holds both",
+            "predict from a project folder that holds both",
         )
