@@ -14,6 +14,7 @@ from wattline.workloads.catalog import Workload
 SOURCES = Path(__file__).with_name("c")
 _CLIENTS = Path(__file__).parents[1] / "clients"
 DEFAULT_CFLAGS = "-O2"
+_ALLOW_LINKER_FLAGS = "-Wno-unused-command-line-argument"  # for clang with -Werror
 
 
 def source_of(workload: Workload) -> Path:
@@ -33,7 +34,7 @@ def build(workload: Workload, cflags: str = DEFAULT_CFLAGS) -> str:
     folder = Path(cache, "wattline", "workloads", digest.hexdigest()[:16]).absolute()
     harness, program = folder / "harness.o", folder / workload.name
     try:
-        _make(workload, harness, [*command, "-c", SOURCES / "harness.c"])
+        _make(workload, harness, [*command, _ALLOW_LINKER_FLAGS, "-c", SOURCES / "harness.c"])
         _make(workload, program, [*command, source_of(workload), harness, "-lm"])
     except OSError as error:
         raise WattlineError(
