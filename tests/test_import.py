@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import subprocess
 import sys
 
 import numpy as np
@@ -237,6 +238,19 @@ def test_a_large_table_gives_the_same_with_or_without_polars(read, monkeypatch, 
     profile = read(text.replace(".", ",") if form == "commas" else text)
     assert profile.total_j == pytest.approx((watts[1:] + watts[:-1]).sum() / 200, rel=1e-9)
     assert "(1): line 3002" in notes(profile)["broken_rows"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the limit")
+def test_a_large_table_is_read_under_a_limit_on_address_space(tmp_path):
+    pytest.importorskip("polars")
+    log = tmp_path / "large.csv"
+    log.write_text("time_s,power_w,x\n" + "".join(f"{n},2,{0:0999}\n" for n in range(10_001)))
+    script = (
+        "import resource, sys, wattline\n"
+        "resource.setrlimit(resource.RLIMIT_AS, (2**35, 2**35))\n"
+        "print(round(wattline.import_log(sys.argv[1]).total_j), 'polars' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, log]) == b"20000 False\n"
 
 
 @pytest.mark.parametrize("seed", range(4))

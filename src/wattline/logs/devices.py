@@ -82,7 +82,8 @@ def chosen_devices(
     elif known is GENERIC and len(keys) > 1:
         keys = _addable(labels, layout, source)
     traces = [trace for key in keys for trace in found[key]]
-    if known is not PERF_STAT and len(found) > (known is GENERIC):
+    is_one_meter = known is GENERIC and len(found) == 1
+    if known is not PERF_STAT and not is_one_meter:
         traces = [
             _of_device(trace, labels[key], is_alone=len(traces) == 1)
             for key in keys

@@ -36,7 +36,9 @@ def device_columns(
     if sheet.format is formats.GENERIC:
         if not (labels := _label_columns(sheet, clock, options)):
             return ()
-        is_sorted = options.out_of_order == "sort" and bool(clock)
+        # Finding the earliest rows takes a pass over the file, which plain names do not need.
+        is_in_doubt = any(one not in found or sheet.mostly(one, is_number) for one in labels)
+        is_sorted = options.out_of_order == "sort" and bool(clock) and is_in_doubt
         sheet = sheet._replace(sample=_first_rows(sheet, clock, mark, source, is_sorted=is_sorted))
         named = [one for one in found if one in labels and _names_devices(sheet, one, clock, mark)]
         return (*named, *_unnamed(sheet, labels, named, clock, mark)) if clock else tuple(named)
@@ -97,7 +99,7 @@ def _time_of_row(sheet: Sheet, clock: tuple[int, ...], mark: str) -> Callable[[l
 
 def _steps(sheet: Sheet, clock: tuple[int, ...], mark: str) -> Floats:
     times = np.array([*map(_time_of_row(sheet, clock, mark), sheet.sample)])
-    return np.diff(times[np.isfinite(times)])
+    return np.asarray(np.diff(times[np.isfinite(times)]))
 
 
 def _cells_by_row(sheet: Sheet, *columns: int) -> list[tuple[str, ...]]:

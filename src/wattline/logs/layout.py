@@ -54,9 +54,9 @@ class Layout(NamedTuple):
     def sums_up(self, cells: list[str]) -> bool:
         """For one of the last rows. In a column of devices, `total` is only another device."""
         first = next((index for index, cell in enumerate(cells) if cell.strip()), None)
-        return first not in (None, *self.keys) and bool(
-            SUMMARY.fullmatch(cells[first or 0].strip())
-        )
+        if first is None or first in self.keys:
+            return False
+        return bool(SUMMARY.fullmatch(cells[first].strip()))
 
 
 def plan(sheet: Sheet, options: Options, source: Source) -> Layout:

@@ -19,7 +19,7 @@ _CLOCK = re.compile(
     re.IGNORECASE,
 )
 _COMPACT = re.compile(r"(\d{8}|\d{4}-\d\d-\d\d)[T_ -]?(\d\d)([-.]?)(\d\d)\3(\d\d)(?=[.,Z+-]|$)")
-_SECONDS = re.compile(r"(?<!\d)\d\d?:\d\d:([0-5]\d(?:[.,]\d+)?)(?![\d.,:])")
+_SECONDS = re.compile(r":(?<!\d{4}:)\d\d:([0-5]\d(?:[.,]\d+)?)(?![\d.,:])")  # not 2024:12:31
 _MINUTES_ONLY = re.compile(r"\d\d:\d\d[.,]\d+")
 
 
