@@ -1,5 +1,6 @@
 """Function and line profiles of compiled programs."""
 
+import os
 import subprocess
 
 import pytest
@@ -12,6 +13,7 @@ from support.simulation import PROGRAMS, compile_c, misplaced
 from wattline.record.native import cfi
 from wattline.record.native.arch import ARCHES
 from wattline.record.native.binary import Binary
+from wattline.record.procfs import code_mappings
 
 HOT_LINE = 1 + next(
     number
@@ -68,6 +70,31 @@ def test_a_shared_library_with_a_separate_debug_file(perf, tmp_path):
     (tmp_path / "calls.debug").unlink()
     top = measured("profile", tmp_path / "main", 39)["rows"][0]
     assert top["name"].startswith("calls+0x") and top["line"] is None
+
+
+SORTS = """#include <stdlib.h>
+int values[300000];
+int compare(const void *a, const void *b) { return *(int *)a - *(int *)b; }
+int main(void) {
+  for (int i = 0; i < 300000; i++) values[i] = rand();
+  qsort(values, 300000, sizeof(int), compare);
+  for (volatile int i = 0; i < 300000000; i++) {}
+}"""
+
+
+def test_installed_debug_symbols_give_lines_to_a_library_that_does_a_part(perf, tmp_path):
+    paths = [one.path for one in code_mappings(os.getpid()) if one.path.endswith("/libc.so.6")]
+    if not paths:
+        pytest.skip("the C library is not glibc")
+    library = Binary.open(paths[0])
+    with library.file:
+        if not (debug := library.separate_debug_file()):
+            pytest.skip("the C library's debug symbols are not installed")
+        debug.file.close()
+    (tmp_path / "sorts.c").write_text(SORTS)
+    subprocess.run(["cc", "sorts.c", "-o", "sorts"], cwd=tmp_path, check=True)
+    rows = measured("profile", tmp_path / "sorts")["rows"]
+    assert any(row["line"] for row in rows if row["module"] == "libc.so.6")
 
 
 CPP = """namespace geo { template <class T> struct Grid {

@@ -22,7 +22,7 @@ MALFORMED = (
     *(ELFError, ConstructError, OSError, struct.error, zlib.error),
     *(AssertionError, MemoryError, *MISFITS),
 )
-SYSTEM_DEBUG = "/usr/lib/debug"
+_DEBUG_FOLDER = "/usr/lib/debug"
 
 
 class Binary:
@@ -153,11 +153,11 @@ class Binary:
         """Looks where GDB does: by build id, then by the name in .gnu_debuglink."""
         paths = []
         if self.build_id:
-            paths.append(f"{SYSTEM_DEBUG}/.build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug")
+            paths.append(f"{_DEBUG_FOLDER}/.build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug")
         link = section.data() if (section := self.section(".gnu_debuglink")) else b""
         if name := os.fsdecode(link.partition(b"\0")[0]):
             folder = os.path.dirname(self.path)
-            paths += [f"{at}/{name}" for at in (folder, f"{folder}/.debug", SYSTEM_DEBUG + folder)]
+            paths += [f"{at}/{name}" for at in (folder, f"{folder}/.debug", _DEBUG_FOLDER + folder)]
         for path in paths:
             if candidate := Binary.open(path):
                 if candidate.debug_bytes and self._matches(candidate, link[-4:]):

@@ -9,7 +9,7 @@ from wattline.core.frame import Frame
 from wattline.record.cpython.locate import is_interpreter
 from wattline.record.journal import Journal
 from wattline.record.native.arch import this_arch
-from wattline.record.native.binary import MALFORMED, SYSTEM_DEBUG, Binary
+from wattline.record.native.binary import MALFORMED, Binary
 from wattline.record.native.cfi import FOLLOW_FRAME_POINTER, Rule
 from wattline.record.native.golang import GoSymbols
 from wattline.record.native.symbols import DebugSymbols, SymbolTable
@@ -19,9 +19,9 @@ from wattline.record.procfs import Mapping
 _LIGHT_DEBUG_BYTES = 2 * 2**20
 _LIGHT_SYMBOL_TABLE_BYTES = 2 * 2**20
 _NAMING_TURN_S = 0.02
-# Large debug information is read only for a library that does some of the work itself. The
-# system's or a runtime's, whose lines no user can change, only for one that does most of it.
-_WORTHWHILE, _WORTHWHILE_IN_SYSTEM = (0.01, 5), (0.5, 100)  # a share of the samples, and a count
+# Large debug information is read only for a library that does some of the work itself, and for
+# a language's runtime, whose lines are not the program's, only if it does most of the work.
+_WORTHWHILE, _WORTHWHILE_IN_RUNTIME = (0.01, 5), (0.5, 100)  # a share of the samples, and a count
 _MOST_OPEN_MODULES = 200
 
 # A location, the rule for finding its caller, and its module.
@@ -72,9 +72,9 @@ class Module:
     def name_fully(self, all_samples: float) -> None:
         if self._unnamed and self._symbols is None:
             self._open_symbols(math.inf)
-        is_users = not (self.is_runtime or _is_systems(self._debug))
-        share, count = _WORTHWHILE if is_users else _WORTHWHILE_IN_SYSTEM
-        worthwhile = (self._main and is_users) or self.own_samples > max(share * all_samples, count)
+        share, count = _WORTHWHILE_IN_RUNTIME if self.is_runtime else _WORTHWHILE
+        is_program = self._main and not self.is_runtime
+        worthwhile = is_program or self.own_samples > max(share * all_samples, count)
         if self._debug and self._debug.unchanged and worthwhile:
             self._symbols = DebugSymbols.of(self._debug, self.name) or self._symbols
             self._unnamed = list(self._sites)
@@ -96,7 +96,7 @@ class Module:
         with suppress(*MALFORMED):
             if self._debug is None:
                 self._debug = binary if binary.debug_bytes else binary.separate_debug_file()
-            if self._debug and _is_light(self._debug) and not _is_systems(self._debug):
+            if self._debug and _is_light(self._debug):
                 self._symbols = DebugSymbols.of(self._debug, self.name)
                 if self._debug is not binary:
                     self._debug.file.close()
@@ -120,10 +120,6 @@ def _is_light(debug: Binary) -> bool:
     """Its symbols are read with it, and Node has ten times as much of those."""
     tables = filter(None, map(debug.section, (".symtab", ".strtab")))
     return bool(debug.debug_bytes + sum(one["sh_size"] for one in tables) <= _LIGHT_DEBUG_BYTES)
-
-
-def _is_systems(debug: Binary | None) -> bool:
-    return debug is not None and debug.path.startswith(SYSTEM_DEBUG)
 
 
 class Modules:
