@@ -4,6 +4,7 @@ import os
 import pty
 import random
 import select
+import shutil
 import signal
 import subprocess
 import time
@@ -178,6 +179,15 @@ def test_an_orphan_is_still_counted(ordinary, tmp_path):
     result = measured("run", "sh", "-c", script, PYTHON, spin, prefix=ordinary)
     assert result["rows"][0]["name"].startswith("python")
     assert result["rows"][0]["cpu_s"] == pytest.approx(0.3, abs=0.07)
+
+
+def test_what_a_set_uid_program_leaves_running_is_counted(ordinary, tmp_path):
+    shell = Path(shutil.copy("/bin/sh", tmp_path))
+    shell.chmod(0o111)  # the kernel hides a program that cannot be read, as it does a set-uid one
+    spin = SPIN.format(0.2) + f"\nopen('{tmp_path}/done', 'w'); time.sleep(1)"
+    script = f'"$0" -c "$1" >&- 2>&- & until [ -e {tmp_path}/done ]; do sleep 0.1; done'
+    result = measured("run", shell, "-c", script, PYTHON, spin, prefix=ordinary)
+    assert result["cpu_s"] > 0.15 and "left_running" in codes(result)
 
 
 def test_a_daemon_is_left_running_and_named():

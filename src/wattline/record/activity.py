@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 # Samples cost less in batches, but some must be read while the program is still as it was.
 _URGENT_S, CALM_S = 0.01, 0.03
 _URGENT_AFTER_BIRTH_NS = 500_000_000  # a new process may be Python, which is not sampled till found
-_LISTING_S = 2.0  # for processes that the kernel does not report, such as those under `sudo`
 
 
 class Activity:
@@ -73,7 +72,9 @@ class Activity:
     def begin(self, now: int) -> None:
         self._urgent_until = now + _URGENT_AFTER_BIRTH_NS
         if self.perf:
-            self._loop.jobs += [self._drain_job, Paced(self._tree.discover, _LISTING_S)]
+            # The kernel reports nothing of what a set-uid program, such as `sudo`, starts.
+            listing = Paced(self._tree.discover, usage.PERIOD_S, budget=0.002)
+            self._loop.jobs += [self._drain_job, listing]
         else:
             self._start_polling(now)
 

@@ -145,6 +145,7 @@ class Observer:
     def read_all(self) -> int:
         """Takes readings that may be the last, and returns their time."""
         now = self.poller.read_all()
+        self.tree.discover(now)
         self.usage.poll(now, everything=True)
         return now
 
