@@ -27,7 +27,6 @@ from support.firmware import GCC, SOURCES, build_firmware
 from support.jobs import generated_node, job_of
 from support.meter_logs import Meter, Run
 from support.meters import ScpiServer, SerialMeter, packet
-from support.simulated_board import SimulatedBoard
 from support.simulation import PROGRAMS
 from support.slurm import Slurm, has_slurm
 
@@ -304,6 +303,11 @@ def _(desk):
     desk.shorten("--duration 2", "--duration 0.5")
 
 
+@page("model")
+def _(desk):
+    pytest.skip("its one command needs published data, and rewrites the shipped model")
+
+
 @page("import")
 def _(desk):
     run = Run(10)
@@ -383,6 +387,9 @@ def _(desk):
     script("bin/arm-none-eabi-gcc", f'exec {shutil.which(GCC)} -nostartfiles -mthumb "$@"')
     build = "arm-none-eabi-gcc -mcpu=cortex-m4 $(OPT) -T link.ld *.c"
     write("Makefile", f"firmware.elf:\n\t{build} -o $@\n")
+    pytest.importorskip("capstone")
+    from support.simulated_board import SimulatedBoard
+
     board = desk.enter_context(SimulatedBoard(os.getcwd()))
     script("bin/st-flash", board.flash.replace("{bin}", '"$3"'))
     script("record", board.capture.replace("{log}", '"$2"'))
