@@ -53,7 +53,7 @@ if TYPE_CHECKING:
     from wattline.workloads.running import list_workloads as list_workloads
     from wattline.workloads.running import workload as workload
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "with_network": "analysis.network",
