@@ -146,6 +146,13 @@ def test_a_huge_count_in_a_recording_is_refused(change, line, words):
     assert_refused_early(line.format(saved(Path("huge"), [chunk])), words)
 
 
+def test_a_negative_nanosecond_in_a_prediction_is_refused():
+    (chunk,) = chunks_of(FIXTURES / "prediction-v1.wattline")
+    chunk.lists["predicted_rows"][0][1]["duration_s"] = -1e-9
+    with pytest.raises(library.WattlineError, match="negative"):
+        library.load(saved(Path("theirs"), [chunk]))
+
+
 def test_a_long_line_of_source_is_kept_but_not_coloured():
     (chunk,) = chunks_of(RUN)
     chunk.lists["sources"] = [{"file": "a.py", "length": 10**15, "lines": {"1": "def " * 10**6}}]

@@ -33,6 +33,7 @@ from wattline.core.units import NS_PER_S
 
 _CODE_KINDS = ("function", "line")
 _FIGURES = ("energy_j", "duration_s")
+_ROUNDING = 1e-9
 _IN_ORDER = ("flow", "size")
 _SHORTEST_S = 1e-12  # so that an empty function still has a timeline
 
@@ -53,7 +54,11 @@ class PredictedProfile(Profile):
         self.counts = {name: _whole(total) for name, total in stored["counts"].items()}
         self.tables: dict[str, list[Row]] = {str(kind): [] for kind in stored["tables"]}
         for kind, row in node.lists["predicted_rows"]:
-            self.tables[kind].append(_checked_row(row))
+            self.tables[kind].append(row := _checked_row(row))
+            # A prediction may be of nanoseconds, so only the whole tells what rounding is.
+            for key, whole in zip(_FIGURES, (self.energy_j, self.duration_s), strict=True):
+                if (row[key] or 0) < -_ROUNDING * (whole or 0):
+                    raise ValueError(f"a row's {key} is negative")
         check_figures([self.tables, stored["time_range"]])
         low, high = stored["time_range"] or (0, 0)
         self.duration_range_s = (low * self.duration_s, high * self.duration_s) if high else None

@@ -48,8 +48,10 @@ class Cgroups:
         self._known: dict[bytes, Cgroup] = {}
         self._mounts: dict[str, tuple[str, str]] = {}
         with suppress(OSError), open(f"{root}/proc/self/mountinfo", "rb") as file:
-            for line in os.fsdecode(file.read()).splitlines():
-                mount, _, source = (part.split() for part in line.partition(" - "))
+            for line in map(os.fsdecode, file):
+                mount, _, source = (part.strip().split(" ") for part in line.partition(" - "))
+                if len(mount) < 5:
+                    continue
                 if source[:1] == ["cgroup2"]:
                     self._mounts.setdefault("", (mount[3], mount[4]))
                 elif source[:1] == ["cgroup"] and "cpuacct" in source[-1].split(","):

@@ -52,7 +52,8 @@ static inline int third(int s) { return s / 3; }
 int main(void) { int s = 1; while (n--) s += third(s); return !s; }
 """
 _NO_PROCESS = 2**22 + 1  # above the kernel's largest id
-_WORD = st.sampled_from((0, 1, 2, 8, 200, 2**31, 2**32, 2**63, 2**64 - 1)) | st.integers(0, 2**64 - 1)
+_EDGES = (0, 1, 2, 8, 200, 2**31, 2**32, 2**63, 2**64 - 1)
+_WORD = st.sampled_from(_EDGES) | st.integers(0, 2**64 - 1)
 _TIME = st.integers(0, 1000)
 
 
