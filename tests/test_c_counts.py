@@ -1,6 +1,7 @@
 """Counts from C source, against gcov and against sums worked out by hand."""
 
 import json
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -419,3 +420,54 @@ def test_rare_c_is_counted_rightly_or_refused(statements, total):
     else:
         with pytest.raises(WattlineError, match=r"k\.c:2: "):
             flow_of(text, n=10)
+
+
+EXACT = [
+    "unsigned char c = 250; for (int i = 0; i < n; i++) c++; MARKS(c)",
+    "unsigned char c = 250; for (int i = 0; i < n; i++) { c += 1; MARKS(c) }",
+    "unsigned char c = 250; while (++c > 3) MARKS(1)",
+    "unsigned char c = n; while (c--) {} MARKS(c + 1)",
+    "signed char c = 120; while (c > 0 && c < 20 * n) { c++; MARKS(1) }",
+    "for (unsigned char i = 0; i < 200; i++) for (unsigned char j = i; j < 200; j++) MARKS(1)",
+    "for (short i = 0; i < n; i++) for (unsigned char j = i; j--;) MARKS(1)",
+    "unsigned short c = 65000; for (int i = 0; i < 70 * n; i++) if (c++ < 9) MARKS(1)",
+    "for (int i = 0; i < n; i++) { unsigned char c = 250; c += i; MARKS(c) }",
+    "for (unsigned char c = n; c != 200; c--) MARKS(c + 1)",
+    "_Bool b = n; b++; MARKS(b) b += 256; MARKS(b) b--; b--; MARKS(b)",
+    "int m = n, v[m][m]; m = 2; int w[m][m]; MARKS(&v[1][0] - v[0]) MARKS(w[1] - *w)",
+    "double x = 3, *p = &x, d[2]; *p = 6; d[0] = 2; MARKS(x)",
+]
+EXACT_OR_UNKNOWN = [
+    "unsigned char c = 0; for (int i = 0; i < n; i++) for (int j = 0; j < 30; j++) c++; MARKS(c)",
+    "struct { short c; } s = {0}; for (int i = 0; i < n; i++) s.c += 7000; MARKS(s.c)",
+    "double d[2] = {3, 4}, *p = d; *p = 6; d[0] = 2; MARKS(*p)",
+    "double d[2] = {3, 4}; for (int i = 0; i < 2; i++) d[i] = 2; MARKS(*d)",
+    "double x = 3, *p = &x; for (int i = 0; i < n; i++) { MARKS(x) p[0] = 2; }",
+    "int k = 2, *p = &k, *q; __builtin_memcpy(&q, &p, sizeof p); *q = 5; MARKS(k)",
+    "int k = 2, *t[10]; for (int i = 0; i < n; i++) t[i] = &k; *t[3] = 5; MARKS(k)",
+    "int k = 2, **t = malloc(8); *t = &k; t = realloc(t, 16); **t = 5; MARKS(k)",
+    "float d[2] = {3, 4}, *p = d; for (int i = 0; i < n; i++) { MARKS(*p) d[0] = 2; }",
+    "struct { float x; } s = {3}; float *p = &s.x; for (int i = 0; i < n; i++) *p = 2; MARKS(s.x)",
+    "static int k, *p = &k; k = 2; *p = 6; MARKS(k)",
+    "struct { double x, y; } s = {3, 4}; double *p = &s.x; p[1] = 9; MARKS(s.y)",
+    "int k = 2; long at = (long)&k; *(int *)at = 6; MARKS(k)",
+]
+
+
+def test_overflows_and_hidden_stores_give_gcovs_count_or_none(tmp_path):
+    cases, path = EXACT + EXACT_OR_UNKNOWN, tmp_path / "k.c"
+    text = "".join(f"void f{at}(int n) {{ {case} }}\n" for at, case in enumerate(cases))
+    text = re.sub(r"MARKS\((.*?)\) ", r"for (long z = 0; z < \1; z++)\nmarks++;\n", text)
+    calls = "".join(f"f{at}(10);" for at in range(len(cases)))
+    path.write_text(f"#include <stdlib.h>\nlong marks;\n{text}int main(void) {{ {calls} }}\n")
+    build_for_gcov(path)
+    truth = gcov_counts(path)
+    for at, case in enumerate(cases):
+        program = analyse([path], f"f{at}")
+        try:
+            counted = +marked_counts(count(program, {"n": 10}), path)
+        except WattlineError as error:
+            assert case in EXACT_OR_UNKNOWN and "iterations per entry" in str(error), case
+            continue
+        lines = range(program.entry.place.line, program.entry.last_line)
+        assert counted == {line: truth[line] for line in lines if truth[line]}, case

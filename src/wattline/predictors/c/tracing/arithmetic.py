@@ -9,7 +9,7 @@ from typing import Any
 
 from wattline.predictors.c.symbolic.terms import ONE, ZERO, Number, Term, as_term, negate, select
 from wattline.predictors.c.syntax import Type
-from wattline.predictors.c.tracing.memory import Memory, is_tame, object_of
+from wattline.predictors.c.tracing.memory import Memory, is_tame, object_of, possible_objects
 
 _SIMPLE: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -38,6 +38,7 @@ _MATH: dict[str, tuple[str, Callable[..., Number]]] = {
     "fmax": ("max({}, {})", max),
     "round": ("", lambda x: math.copysign(math.floor(abs(x) + 0.5), x)),
 }
+INT = Type("int", 4, "int")
 _LONG = Type("int", 8, "long")
 _HASH_FACTOR = 2**16  # an unsigned product with a larger constant is meant to wrap
 
@@ -50,6 +51,15 @@ def wrapped(value: Any, kind: Type) -> Any:
         return value
     half = 2 ** (8 * kind.size - 1) if kind.signed else 0
     return (int(value) + half) % 2 ** (8 * kind.size) - half
+
+
+def is_bool(kind: Type) -> bool:
+    return kind.spelling.removeprefix("const ").removeprefix("volatile ") in ("_Bool", "bool")
+
+
+def is_narrow(kind: Type) -> bool:
+    """Shorter than an int, so that counting with it may well wrap round."""
+    return kind.kind == "int" and kind.size < INT.size
 
 
 @cache
@@ -153,6 +163,13 @@ class Arithmetic:
     def _in_range(self, value: Term, kind: Type) -> Term:
         return value if wrapped(value.value, kind) == value.value else self._wrap(value, kind)
 
+    def overflow(self, value: Term, kind: Type, counts_down: bool) -> Term:
+        """That a narrow variable cannot hold it. An unsigned count down may end at -1."""
+        values, holds = 1 << 8 * kind.size, self.algebra.holds
+        least = -values // 2 if kind.signed else 0
+        spare = counts_down and not kind.signed
+        return holds(value - least - values) + holds(-value + (least - spare - 1))
+
     def compare(self, op: str, kind: Type, left: Term, right: Term) -> Term:
         algebra = self.algebra
         if kind.kind == "float" and op[0] in "<>" and not (left.is_data or right.is_data):
@@ -203,10 +220,18 @@ class Arithmetic:
         return negate(self.algebra.equal(value, ZERO))
 
     def convert(self, value: Term, was: Type, kind: Type) -> Term:
-        if kind.spelling in ("_Bool", "bool"):
+        if is_narrow(was) and not value.free:
+            value = self._in_range(value, was)  # as a loop left it
+        if is_bool(kind):
             return self.truth(value, was)
         if "other" in (was.kind, kind.kind) or (was.points and kind.kind == "int"):
+            self.memory.exposed |= possible_objects(value)
             return self.memory.derived("cast", kind, value)
+        if kind.points and was.kind == "int" and value.is_data:
+            pointer = self.memory.derived("cast", kind, value)
+            if target := object_of(pointer):
+                target.among |= self.memory.exposed
+            return pointer
         if kind.kind == "float":
             small = value.free and was.kind == "int"  # a counter, which a float is taken to hold
             return self._wrap(value, kind) if kind.size == 4 and not small else value

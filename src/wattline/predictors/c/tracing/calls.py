@@ -143,7 +143,9 @@ class Calls:
         sizes = library.ALLOCATORS.get(name)
         if sizes is not None and len(arguments) > max(sizes, default=0):
             size = product(arguments[at] for at in sizes) if sizes else None
-            return memory.new_object(size=size, presumed=True)
+            made = memory.new_object(size=size, presumed=True)
+            memory.copy_pointers(made, arguments)  # as realloc does
+            return made
         if name == "posix_memalign" and len(arguments) == 3 and node.operands[0].type.element:
             made = memory.new_object(size=arguments[2], presumed=True)
             memory.store(
@@ -154,6 +156,7 @@ class Calls:
             reach = 1 if library.WRITES_FIRST.fullmatch(name) else None
             for operand, address in list(zip(node.operands, arguments, strict=True))[:reach]:
                 self._overwrite(operand, address, scope)
+                memory.copy_pointers(address, arguments)
         return memory.unknown(node.type, scope.counters)
 
     def _overwrite(self, operand: Expression, address: Term, scope: Scope) -> None:

@@ -9,14 +9,13 @@ from wattline.predictors.c.opcodes import COMPARISONS
 from wattline.predictors.c.symbolic.terms import ONE, ZERO, Term, as_term, negate
 from wattline.predictors.c.syntax import Expression, Function, Type, Variable
 from wattline.predictors.c.tracing.accesses import Accesses
-from wattline.predictors.c.tracing.arithmetic import Arithmetic
+from wattline.predictors.c.tracing.arithmetic import INT, Arithmetic, is_bool, is_narrow
 from wattline.predictors.c.tracing.formulas import term_of
-from wattline.predictors.c.tracing.memory import Cell, Memory, member_at, object_of
+from wattline.predictors.c.tracing.memory import Cell, Memory, Object, member_at, object_of
 from wattline.predictors.c.tracing.scope import Scope
 from wattline.predictors.expression import ExpressionError, parsed
 
 _PLACES = ("variable", "index", "member", "deref")
-_INT = Type("int", 4, "int")
 _MOST_FIELDS = 64  # that are followed when a struct is copied
 
 
@@ -29,11 +28,18 @@ class Evaluator(ABC):
         self.arithmetic = Arithmetic(memory)
         self.accesses = Accesses(memory)
         self.step: Step | None = None  # where accesses are noted
+        self.wrapping: set[Variable | Object] = set()  # narrow counters that a loop overflows
         self._was_read: set[Variable] = set()
+        self._lengths: dict[tuple[Variable | None, str], Term | None] = {}  # as declared
+        self._follows_floats = False  # one that a store at an index may replace
 
     @abstractmethod
     def controlled(self, node: Expression, scope: Scope) -> Term:
         """A call, a block, or an operator that may skip an operand."""
+
+    @abstractmethod
+    def reaches(self, condition: Term, scope: Scope) -> bool:
+        """Whether it ever holds here. A rehearsal cannot tell."""
 
     def test(self, node: Expression, scope: Scope) -> Term:
         value = self.value(node, scope)
@@ -43,7 +49,7 @@ class Evaluator(ABC):
 
     def value(self, node: Expression, scope: Scope) -> Term:
         op, kind, operands = node.op, node.type, node.operands
-        if scope.nodes is None and _is_inert(node):
+        if scope.nodes is None and not self._follows_floats and _is_inert(node):
             return self.memory.unknown(kind, scope.counters)
         if op in _PLACES:
             return self._load(node, self._locate(node, scope), scope)
@@ -85,40 +91,52 @@ class Evaluator(ABC):
         if op in COMPARISONS:
             values = [*map(self._promoted, node.operands, values)]
             return arithmetic.compare(op, types[0], *values)
-        return self._operate(op, kind, types, values)
+        return self._operate(op, kind, node.operands, values)
 
     def _promoted(self, node: Expression, value: Term) -> Term:
         """A short unsigned counter wraps round before it becomes an int."""
-        was = node.operands[0].type if node.op == "cast" else _INT
-        is_short = was.kind == "int" and not was.signed and was.size < _INT.size
+        was = node.operands[0].type if node.op == "cast" else INT
+        is_short = is_narrow(was) and not was.signed
         return self.arithmetic.unsigned(value, was) if is_short and not value.is_data else value
 
-    def _operate(self, op: str, kind: Type, types: Sequence[Type], values: Sequence[Term]) -> Term:
-        if not any(one.points for one in types):
+    def _operate(
+        self, op: str, kind: Type, operands: Sequence[Expression], values: Sequence[Term]
+    ) -> Term:
+        if not (pointers := [one for one in operands if one.type.points]):
             return self.arithmetic.binary(op, kind, *values)
-        (pointer, other), pointed = (
-            (values, types[0]) if types[0].points else (values[::-1], types[1])
-        )
-        size = self.size_of(pointed.element or pointed)
-        if all(one.points for one in types):
+        pointer, other = values if operands[0].type.points else values[::-1]
+        size = self.size_of(pointers[0].type.element or pointers[0].type, pointers[0])
+        if len(pointers) == 2:
             difference = pointer - other
             if difference.is_data:
                 return self.memory.derived("-", kind, difference)
             return self.algebra.floor(difference, size)
         return pointer + other * size * (1 if op == "+" else -1)
 
-    def size_of(self, kind: Type) -> Term:
+    def size_of(self, kind: Type, within: Expression | None = None) -> Term:
         if kind.size or not kind.element:
             return as_term(kind.size or 1)  # GNU C steps a `void *` by bytes
         length = as_term(kind.length) if isinstance(kind.length, int) else None
         if isinstance(kind.length, str):
-            try:
-                length = term_of(parsed(kind.length), self.look_up, self.algebra)
-            except ExpressionError:
-                length = None
+            declared = self._lengths.get((_root(within) if within else None, kind.length))
+            length = self._length(kind.length) if declared is None else declared
         if length is None or length.denominator > 1:
-            length = self.memory.derived(f"length {kind.spelling}", _INT)
-        return length * self.size_of(kind.element)
+            length = self.memory.derived(f"length {kind.spelling}", INT)
+        return length * self.size_of(kind.element, within)
+
+    def fix_lengths(self, variable: Variable) -> None:
+        """After `int a[n][n]`, a change of `n` leaves the array as it is."""
+        kind = variable.type.element
+        while kind:
+            if isinstance(kind.length, str):
+                self._lengths[variable, kind.length] = self._length(kind.length)
+            kind = kind.element
+
+    def _length(self, text: str) -> Term | None:
+        try:
+            return term_of(parsed(text), self.look_up, self.algebra)
+        except ExpressionError:
+            return None
 
     def look_up(self, name: str) -> Term | None:
         """The variable of that name which the function declared last, or else a global's."""
@@ -155,15 +173,16 @@ class Evaluator(ABC):
         if node.op not in _PLACES:
             return self.value(node, scope)
         base = self.value(node.operands[0], scope)
-        if (target := object_of(base)) and not target.name:
-            target.name = _root(node)
+        if (target := object_of(base)) and not target.name and (root := _root(node)):
+            target.name = root.name
         if node.op == "index":
-            return base + self.value(node.operands[1], scope) * self.size_of(node.type)
+            return base + self.value(node.operands[1], scope) * self.size_of(node.type, node)
         return base + int(node.value)
 
     def _pointer_to(self, node: Expression, scope: Scope) -> Term:
         """After `p = &model->config`, `p->n` is still named `model.config.n`."""
         address = self._address(node, scope)
+        self._follows_floats |= node.type.kind == "float" and node.op == "member"
         if node.type.kind == "struct" and (target := object_of(address)):
             name = self._cell(node, address).name
             if name and (offset := address - target.pointer.term).is_constant:
@@ -203,6 +222,7 @@ class Evaluator(ABC):
         self._note(node, where, scope, write=False)
         if _is_bulk(node):
             return self.memory.unknown(node.type, scope.counters)
+        self._follows_floats |= node.type.kind == "float" and node.op != "member"
         return self.memory.load(where, self._cell(node, where))
 
     def _note(self, node: Expression, address: Term, scope: Scope, *, write: bool) -> None:
@@ -214,7 +234,7 @@ class Evaluator(ABC):
         where = self._locate(target, scope)
         if node.op != "=":
             old = self._load(target, where, scope)
-            new = self._operate(node.op[0], kind, (kind, _INT), (old, ONE))
+            new = self._update(node, where, old, ONE, scope)
             self._store(target, where, new, scope)
             return old if node.name == "post" else new
         source = node.operands[1]
@@ -231,11 +251,7 @@ class Evaluator(ABC):
             )
         new = self.value(source, scope)
         if node.name:
-            old = self._load(target, where, scope)
-            wide = _common(kind, source.type, node.name)
-            old = self.arithmetic.convert(old, kind, wide) if wide is not kind else old
-            new = self._operate(node.name, wide, (wide, source.type), (old, new))
-            new = self.arithmetic.convert(new, wide, kind) if wide is not kind else new
+            new = self._update(node, where, self._load(target, where, scope), new, scope)
         elif not scope.levels:
             new = self._settable(target, where, new)
         if kind.kind == "struct" and isinstance(where, Term):
@@ -244,6 +260,28 @@ class Evaluator(ABC):
             self.copy(where, new, kind, scope)
         elif kind.kind != "array" or isinstance(where, Variable):
             self._store(target, where, new, scope)
+        return new
+
+    def _update(
+        self, node: Expression, where: Term | Variable, old: Term, by: Term, scope: Scope
+    ) -> Term:
+        """The value that `x += by` or `x++` stores."""
+        op, kind = node.name if node.op == "=" else node.op[0], node.operands[0].type
+        wide, source = kind, node.operands[-1].type
+        if source.kind == "float" and (kind.kind != "float" or source.size > kind.size):
+            wide = source
+        elif is_narrow(kind):
+            # A counter stays narrow, and so keeps a plain formula, unless it overflows.
+            holder = where if isinstance(where, Variable) else object_of(where)
+            wide = INT if op not in "+-" or is_bool(kind) or holder in self.wrapping else kind
+        arithmetic = self.arithmetic
+        if wide is not kind:
+            new = arithmetic.binary(op, wide, arithmetic.convert(old, kind, wide), by)
+            return arithmetic.convert(new, wide, kind)
+        new = self._operate(op, kind, node.operands, (old, by))
+        moves = is_narrow(kind) and scope.nodes is not None and new.free and not new.is_data
+        if moves and self.reaches(arithmetic.overflow(new, kind, node.op == "--"), scope):
+            return arithmetic.convert(new, INT, kind)
         return new
 
     def _settable(self, target: Expression, where: Term | Variable, value: Term) -> Term:
@@ -266,8 +304,10 @@ class Evaluator(ABC):
             return
         self._note(node, where, scope, write=True)
         if not _is_bulk(node):
-            cell = self._cell(node, where)
-            self.memory.store(where, cell, value, scope.counters)
+            self._follows_floats |= node.type.kind == "float" and node.op != "member"
+            self.memory.store(where, self._cell(node, where), value, scope.counters)
+        elif node.type.kind == "float":
+            self.memory.store_float(where, scope.counters)
 
     def _fill(self, address: Term, items: Expression, scope: Scope) -> None:
         """Of a new object, whose constants are looked up when they are read."""
@@ -286,6 +326,7 @@ class Evaluator(ABC):
         origin, own = object_of(source), object_of(target)
         if len(kind.fields) > _MOST_FIELDS or any(one.type.kind == "array" for one in kind.fields):
             self.memory.clobber(target, scope.counters)
+            self.memory.copy_pointers(target, [source])
         for name, offset, member in kind.fields[:_MOST_FIELDS]:
             if member.kind == "struct":
                 self.copy(target + offset, source + offset, member, scope)
@@ -311,12 +352,5 @@ def _unqualified(kind: Type) -> str:
     return kind.spelling.removeprefix("const ")
 
 
-def _root(node: Expression) -> str:
-    return next((one.variable.name for one in node.walk() if one.variable), "")
-
-
-def _common(target: Type, source: Type, op: str) -> Type:
-    """The type in which `target op= source` is worked out."""
-    if source.kind == "float" and (target.kind != "float" or source.size > target.size):
-        return source
-    return _INT if target.kind == "int" and target.size < _INT.size and op not in "+-" else target
+def _root(node: Expression) -> Variable | None:
+    return next((one.variable for one in node.walk() if one.variable), None)

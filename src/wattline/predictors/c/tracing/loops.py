@@ -23,7 +23,8 @@ from wattline.predictors.c.symbolic.terms import (
     negate,
 )
 from wattline.predictors.c.syntax import Repeat, Type, Variable
-from wattline.predictors.c.tracing.memory import RESULT, cell_of, is_tame, object_of
+from wattline.predictors.c.tracing.arithmetic import is_bool, is_narrow
+from wattline.predictors.c.tracing.memory import RESULT, Object, cell_of, is_tame, object_of
 from wattline.predictors.c.tracing.recurrences import Recurrence, Solver
 from wattline.predictors.c.tracing.scope import (
     Exit,
@@ -62,6 +63,7 @@ class LoopTrace:
         solver = Solver(tracer.arithmetic, self._counter, system, stop)
         for name in sorted(solver.restarted):
             tracer.supply.note("wrapping_counter", name)
+        unwrapped = dict(solver.solved)
         last = None if given or site in tracer.program.hints else self._last(solver, stop)
         repeats = given
         if last is not None:
@@ -75,6 +77,12 @@ class LoopTrace:
             cause = self._cause(system, stop)
             repeats = tracer.supply.repeats(site, scope, cause)
         self._bound(repeats)
+        if repeats and (wrapping := self._overflowing(unwrapped, stop, repeats.number)):
+            self._memory.state = self._before
+            tracer.wrapping |= wrapping
+            exits = LoopTrace(tracer, self._loop, scope).run()
+            tracer.wrapping -= wrapping
+            return exits
         heads = self._heads(solver, system)
         returns = EVEN
         if repeats and scope.nodes is not None:
@@ -171,13 +179,25 @@ class LoopTrace:
                     raise StuckError
                 exists, at = first(self._algebra, closed, self._counter)
                 endless = negate(exists)
-            if exists and is_tame(at) and not (endless and self._reaches(endless)):
+            if exists and is_tame(at) and not self._tracer.reaches(endless, self._scope):
                 return at
         return solver.follow() if stop else None
 
-    def _reaches(self, condition: Term) -> bool:
-        scope = self._scope
-        return scope.nodes is not None and bool(self._tracer.count(scope.where(condition)).high)
+    def _overflowing(
+        self, forms: dict[Atom, Term], stop: Term, trips: Term
+    ) -> set[Variable | Object]:
+        """The narrow variables that their formulas take beyond what they can hold."""
+        tracer, found = self._tracer, set[Variable | Object]()
+        for key, placeholder in self._placeholders.items():
+            kind, form = self._type(key), forms.get(placeholder)
+            if not kind or not is_narrow(kind) or is_bool(kind) or form is None:
+                continue
+            if self._counter.is_data or (final := self._at(form, trips)).is_data:
+                continue
+            beyond = tracer.arithmetic.overflow(final, kind, placeholder in stop.free)
+            if beyond == ONE or tracer.reaches(beyond, self._scope):
+                found.add(key if isinstance(key, Variable) else key[0])
+        return found - tracer.wrapping
 
     def _cause(self, system: dict[Atom, Recurrence], stop: Term) -> Term:
         """The data on which the stop depends, to tell a missing setting from unknown data."""

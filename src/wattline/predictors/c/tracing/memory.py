@@ -30,6 +30,7 @@ class Object:
     automatic: bool = False  # a local variable
     array: str = ""  # its name in results, which no other has
     among: "frozenset[Object]" = frozenset()  # the objects of which it may be any
+    held: "set[Object]" = field(default_factory=set)  # those that it has ever held a pointer to
     cells: dict[int, "Cell"] = field(default_factory=dict)  # those that were seen, by offset
     parts: dict[tuple[int, str], str] = field(default_factory=dict)  # names, by offset and type
     members: dict[str, range] = field(default_factory=dict)  # its arrays that were seen, in bytes
@@ -45,6 +46,11 @@ class Cell:
 def object_of(address: Term) -> Object | None:
     found = {atom.target for atom in address.atoms() if atom.target}
     return found.pop() if len(found) == 1 else None
+
+
+def possible_objects(address: Term) -> set[Object]:
+    targets = {atom.target for atom in address.atoms() if atom.target}
+    return targets.union(*(one.among for one in targets))
 
 
 def cell_of(key: Any) -> Cell | None:
@@ -66,6 +72,7 @@ class Memory:
         self.algebra, self.values = algebra, values
         self.state: State = {}
         self.reserved: set[str] = set()  # names that belong to the entry's parameters
+        self.exposed: set[Object] = set()  # whose addresses were turned into integers
         self._from_start = from_start  # so that every global holds its initial value
         self._globals: dict[Variable, Term] = {}
         self._derived: dict[Any, Term] = {}
@@ -132,6 +139,7 @@ class Memory:
         if isinstance(key, Variable):
             if key not in self._globals:
                 self._globals[key] = self._global(key)
+                self._link(key)
             return self._globals[key]
         if cell_of(key):
             return self._first_load(key, state)
@@ -147,6 +155,17 @@ class Memory:
             return self.named(variable.name, variable.type)
         return as_term(value)
 
+    def _link(self, variable: Variable) -> None:
+        """After `int *p = &k` outside a function, a store through `p` may change `k`."""
+        if variable.initial and (target := object_of(self._globals[variable])):
+            named = (one.variable for one in variable.initial.walk())
+            pointed = (self.read(one) for one in named if one and one.in_memory)
+            objects = frozenset(filter(None, map(object_of, pointed)))
+            if variable.in_memory:
+                target.held |= objects
+            else:
+                target.among = objects
+
     def _versions(self, target: Object, member: str, state: State) -> tuple[Term, Term]:
         return state.get((target, member), ZERO), state.get((target, ""), ZERO)
 
@@ -155,10 +174,13 @@ class Memory:
         cell = target.cells[offset]
         versions = self._versions(target, cell.member, state)
         if (key, versions) not in self._derived:
-            value = None if any(versions) else _initial_at(target.initial, offset)
+            stale = any(versions) or _is_float_element(target, cell)
+            value = None if stale else _initial_at(target.initial, offset)
             varies = target.pointer.varies | versions[0].varies | versions[1].varies
             known = value is not None and cell.name not in self.values
             found = as_term(value or 0) if known else self.named(cell.name, cell.type, varies)
+            if pointed := object_of(found):
+                pointed.among = _held(target.pointer.term)
             self._derived[key, versions] = found
         return self._derived[key, versions]
 
@@ -182,11 +204,13 @@ class Memory:
             loaded.atom.wanted = frozenset()
             if loaded.atom.target and target:
                 loaded.atom.target.name = f"{target.name}[]"
-                held = (self.state.get((target, offset), ZERO) for offset in target.cells)
-                loaded.atom.target.among |= frozenset(filter(None, map(object_of, held)))
+                loaded.atom.target.among |= _held(address)
         return loaded
 
     def store(self, address: Term, cell: Cell, value: Term, varies: frozenset[Atom]) -> None:
+        if cell.type.points:
+            for holder in possible_objects(address):
+                holder.held |= possible_objects(value)
         if key := self._cell(address, cell):
             self.state[key] = value
             self._forget(key[0].among, varies, cell.member)
@@ -197,8 +221,22 @@ class Memory:
 
     def clobber(self, address: Term, varies: frozenset[Atom], member: str = "") -> None:
         """Forget an object, or one member of it."""
-        targets = {atom.target for atom in address.atoms() if atom.target}
-        self._forget(targets.union(*(one.among for one in targets)), varies, member)
+        self._forget(possible_objects(address), varies, member)
+
+    def store_float(self, address: Term, varies: frozenset[Atom]) -> None:
+        """At an index. It is not followed, but may replace a float that is, such as `*p`."""
+        member = member_at(address)
+        for target in possible_objects(address):
+            floats = (one for one in target.cells.values() if one.type.kind == "float")
+            has_initial = target.initial and target.initial.type.kind != "array" and not member
+            if has_initial or any(member in ("", one.member) for one in floats):
+                self._forget([target], varies, member)
+
+    def copy_pointers(self, to: Term, sources: Iterable[Term]) -> None:
+        """Bytes are copied unseen, so `to` may now point wherever the sources did."""
+        held = frozenset().union(*map(_held, sources))
+        for holder in possible_objects(to):
+            holder.held |= held
 
     def _forget(self, targets: Iterable[Object], varies: frozenset[Atom], member: str) -> None:
         for target in targets:
@@ -257,6 +295,16 @@ class Memory:
                     continue
             merged[key] = self.like(values[0], varies, *values)
         return merged
+
+
+def _held(address: Term) -> frozenset[Object]:
+    return frozenset().union(*(one.held for one in possible_objects(address)))
+
+
+def _is_float_element(target: Object, cell: Cell) -> bool:
+    """A loop may have stored to it unseen."""
+    in_array = cell.member in target.members or not cell.member
+    return cell.type.kind == "float" and in_array and target.size != as_term(cell.type.size)
 
 
 def _all_whole(values: Sequence[Term]) -> bool:

@@ -10,7 +10,13 @@ from wattline.predictors.c.symbolic.algebra import evaluate
 from wattline.predictors.c.symbolic.summing import Summer
 from wattline.predictors.c.symbolic.terms import ONE, Atom, StuckError, Term, as_term, select
 from wattline.predictors.c.syntax import Type
-from wattline.predictors.c.tracing.arithmetic import Arithmetic, float_operator, wrapped
+from wattline.predictors.c.tracing.arithmetic import (
+    INT,
+    Arithmetic,
+    float_operator,
+    is_narrow,
+    wrapped,
+)
 from wattline.predictors.c.tracing.memory import is_tame
 
 _MOST_STEPS = 20_000  # that are followed one by one
@@ -73,6 +79,10 @@ class Solver:
             return None
         if following.free == {own} and (cycle := self._cycle(own, kind, start, following)):
             return cycle
+        if following.free == {own} and is_narrow(kind) and not following.powers_of(own):
+            convert, step = self._arithmetic.convert, as_term(evaluate(following, {own: 0}))
+            if following == convert(own.term + step, INT, kind):  # it counts until it overflows
+                return convert(start + step * counter.term, INT, kind)
         if own not in following.free:
             before = algebra.substitute(following, {counter: counter.term - 1})
             return select(algebra.holds(counter.term - 1), before, start)

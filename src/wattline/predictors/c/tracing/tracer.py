@@ -61,6 +61,10 @@ class Tracer(Evaluator):
             self.supply.note("sampled_counts", place or self.place)
         return counted
 
+    def reaches(self, condition: Term, scope: Scope) -> bool:
+        real = scope.nodes is not None
+        return bool(condition and real and self.count(scope.where(condition)).high)
+
     def node(self, place: Place, construct: Construct, scope: Scope) -> dict[str, Any]:
         """The fields that every node has."""
         runs = self.count(scope, place)
@@ -145,6 +149,7 @@ class Tracer(Evaluator):
         """Start a variable's life."""
         memory, kind = self.memory, variable.type
         memory.state.pop(variable, None)
+        self.fix_lengths(variable)
         if not variable.in_memory:
             memory.state[variable] = (
                 memory.unknown(kind, scope.counters) if value is None else value
