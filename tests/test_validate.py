@@ -146,3 +146,17 @@ def test_a_correction_is_judged_on_kernels_held_out():
     # Each kernel has its own ratio, so nothing carries over from the others.
     own = {"a": 0.7, "b": 1.0, "c": 1.4, "d": 1.0}
     assert not helps(fit_correction([Pair(name, size, own[name] * size) for name, size in sizes]))
+
+
+def test_a_run_on_random_data_keeps_the_members_and_elements_that_are_set(tmp_path):
+    (source := tmp_path / "held.c").write_text(
+        """typedef struct { struct { short n; } shape; } matrix;
+        struct { int k; } g;
+        void f(const matrix *m, int dims[2], int *c, double *a) {
+            if (m->shape.n != 7 || dims[1] != 5 || *c != 3 || g.k != 2) __builtin_trap();
+            for (int i = 0; i < m->shape.n * dims[1] * *c * g.k; i++) a[i]++;
+        }"""
+    )
+    values = {"m->shape.n": 7, "dims[1]": 5, "c": 3, "g.k": 2}
+    [row] = validate(source, ["f"], values, keep=False)["rows"]
+    assert row["measured_s"] > 0

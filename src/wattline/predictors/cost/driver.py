@@ -70,7 +70,8 @@ def driver_source(
     call = f"{name}({', '.join(arguments)})"
     if entry.result.kind != "void":
         call = f"{{ __typeof__({call}) volatile wattline_result = {call}; }}"
-    body = "\n  ".join([*setup, f"do {{ wattline_refill(); {call}; }} while ({again});"])
+    fresh = " ".join(["wattline_refill();", *_held_settings(program, values)])
+    body = "\n  ".join([*setup, f"do {{ {fresh} {call}; }} while ({again});"])
     return f"{_DECLARATIONS}int main(void) {{\n  {body}\n  return 0;\n}}\n"
 
 
@@ -81,6 +82,28 @@ def _globals(program: Program, values: Mapping[str, float]) -> Iterator[Variable
         is_open = one.storage == "global" and not one.constant and (is_unset or one.name in values)
         if is_open and not any(function.holds(one.place) for function in program.functions):
             yield one
+
+
+def _held_settings(program: Program, values: Mapping[str, float]) -> Iterator[str]:
+    """Statements for such as `--set m.rows=50`, which random data would otherwise replace."""
+    holders = {
+        one.name: (one, one.name)
+        for one in program.variables
+        if one.storage == "global" and not one.constant
+        if not any(function.holds(one.place) for function in program.functions)
+    }
+    for number, one in enumerate(program.entry.parameters):
+        pointer = one.type.element and f"((__typeof__({one.type.element.spelling}) *)"
+        holders[one.name] = one, f"{pointer}wattline_{number})"
+    for name, value in values.items():
+        head, path = re.split(r"(?=[.[]|$)", name.replace("->", "."), maxsplit=1)
+        holder, start = holders.get(head, (None, ""))
+        if holder and (holder.type.points or holder.type.kind == "struct"):
+            place = start + "[0]" * (holder.type.points and path[:1] != "[") + path
+            yield (
+                f"{{ __typeof__({place}) wattline_set = {value!r}; "
+                f"__builtin_memcpy((void *)&{place}, (void *)&wattline_set, sizeof {place}); }}"
+            )
 
 
 def _value(variable: Variable, values: Mapping[str, float], limit: int) -> str:
