@@ -7,7 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from elftools.elf.elffile import ELFFile
 from support.commands import assert_refused, wattline
+from support.firmware import build_firmware, needs_arm_gcc
 from support.fuzzing import TARGETS
 from support.fuzzing.stored import chunks_of, saved
 from support.fuzzing.target import FIXTURES, written
@@ -89,6 +91,17 @@ def test_a_small_recording_cannot_inflate_hugely():
     assert path.stat().st_size < 2**20
     for line in ("show bomb", "merge bomb -o out"):
         assert_refused_early(line, "inflates")
+
+
+@needs_arm_gcc
+@pytest.mark.parametrize("claimed", [0, 2**31])
+def test_a_firmware_cannot_inflate_hugely(claimed):
+    elf = build_firmware("int main(void) { return 0; }", ".", flags=["-gz"])
+    assert library.predict(elf, board="stm32f407").rows("line")[0]["line"]
+    with open(elf, "r+b") as file:
+        file.seek(ELFFile(file).get_section_by_name(".debug_info")["sh_offset"] + 4)
+        file.write(claimed.to_bytes(4, "little"))
+    assert_refused_early(f"predict {elf} --board stm32f407", "compressed", "512 MB")
 
 
 def test_a_long_duration_takes_no_memory():

@@ -31,6 +31,19 @@ proc cflow other { loop (<is clc, LFOR>, m) { compute <is clc, 3*TILL>; } return
 CMODEL = "opcode,time,power,energy\nLFOR,1,10,1e-05\nIFBR,0.5,10,5e-06\nAILL,2,20,\nTILL,3,,9e-05\n"
 _HMCL = "config Box { hardware { Tclk = 1 / 2; } clc { LFOR = 2 * Tclk, AILL = 2, TILL = 3; } }\n"
 _CHAINS = "Opname,Opcode,Current,Power\nAdd,AILL;TILL,1,100\nTwo,TILL;TILL,1,50\n"
+_C_SOURCE = """struct box { int rows; double cells[8][8]; } b = {3};
+static int depth(int n) { int d = 0; while (n > 1) n /= 2, d++; return d; }
+double work(int n) {
+    double sum = 0.5; unsigned char k = 250; int steps[] = {1, 2, 4};
+    for (int i = n; i >= 0; i -= 2)
+        for (int j = 1; j < i * i && j != 70; j <<= 1) {
+            if (i % 3 == 1) continue;
+            switch (j & 3) { case 0: sum += b.cells[i & 7][k++ % 8]; default: sum *= steps[2]; }
+        }
+    do sum /= depth(5) + b.rows; while (--n > 4);
+    return sum;
+}
+"""
 HINTED = """int work(int n, int *a) {{
     int total = 0;
     #pragma capp {}
@@ -88,6 +101,13 @@ def _use_hints(folder, pragma=_LOOP_HINT, counts=""):
     options = {"machine": written(folder / "table", CMODEL), "model": "additive"}
     side = written(folder / "counts", counts)
     assert_sound(wattline.predict(source, "work", {"n": 9}, counts_file=side, **options))
+
+
+@target(_C_SOURCE, examples=15)
+def c_source(content, folder):
+    source = written(folder / "a.c", _text(content).replace("#", ""))  # and so no #include
+    options = {"machine": written(folder / "table", CMODEL), "model": "additive"}
+    assert_sound(wattline.predict(source, "work", {"n": 9}, **options))
 
 
 @target(_LOOP_HINT, examples=15)

@@ -54,18 +54,21 @@ class Image:
         self._sections = list(self.elf.iter_sections())
         self._refuse_foreign()
         self.entry: int = self.elf["e_entry"]
-        self.segments = [
-            Segment(s["p_vaddr"], s["p_paddr"], s.data(), s["p_memsz"], bool(s["p_flags"] & 2))
-            for s in self.elf.iter_segments("PT_LOAD")
-            if s["p_memsz"]
-        ]
-        loads = self.elf.iter_segments("PT_LOAD")
+        loads = list(self.elf.iter_segments("PT_LOAD"))
         if any(s["p_offset"] + s["p_filesz"] > len(content) for s in loads if s["p_filesz"]):
             raise ValueError("it is cut short")
+        if sum(max(s["p_memsz"], s["p_filesz"]) for s in loads) > _LARGEST:
+            raise ValueError("it asks for over 512 MB of memory")
+        # pyelftools inflates a section that claims no size without any bound.
+        if sum(s.data_size or _LARGEST + 1 for s in self._sections if s.compressed) > _LARGEST:
+            raise ValueError("its compressed sections hold over 512 MB")
+        self.segments = [
+            Segment(s["p_vaddr"], s["p_paddr"], s.data(), s["p_memsz"], bool(s["p_flags"] & 2))
+            for s in loads
+            if s["p_memsz"]
+        ]
         if not any(segment.data for segment in self.segments):
             raise ValueError("it holds no code")
-        if sum(segment.size for segment in self.segments) > _LARGEST:
-            raise ValueError("it asks for over 512 MB of memory")
         self.symbols: dict[str, int] = {}
         self.variables: dict[str, Symbol] = {}
         self.specialised: dict[int, str] = {}  # by address, the copies that GCC made of functions
@@ -234,8 +237,10 @@ class Image:
             is_code = any(address in part for part in self.code_ranges)
             return is_code and (address > 1 or self.vector_table != 0)
 
+        names = [section.name for section in self._sections]
+        # The obsolete .zdebug sections would be inflated without any bound.
+        is_there = ".debug_info" in names and not any(one.startswith(".zdebug") for one in names)
         try:
-            is_there = self.elf.get_section_by_name(".debug_info") is not None
             return DebugInfo(self.elf.get_dwarf_info(), is_kept) if is_there else None
         except DAMAGED:
             return None
