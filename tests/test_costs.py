@@ -332,6 +332,27 @@ def test_work_that_only_main_uses_is_still_priced(tmp_path, others):
     assert shared.duration_s > 10**6 / load_table(MACHINE).clock_hz
 
 
+@x86
+@pytest.mark.parametrize(
+    ("body", "new_bytes"),
+    [
+        ("EACH m[i] = malloc(8 * n);", 1000 * 8016),
+        ("EACH m[i] = malloc(100);", 1000 * 112),
+        ("EACH { m[i] = malloc(8 * n); free(m[i]); }", 0),
+        ("EACH m[0] = realloc(m[0], 8 * n);", 0),
+        ("EACH { free(m[i]); m[i] = malloc(8 * n); }", 0),
+        ("EACH { void *t = malloc(800); m[i] = malloc(8 * n); m[0] = t; free(t); }", 1000 * 8016),
+    ],
+)
+def test_blocks_that_a_loop_does_not_free_are_new_pages(tmp_path, body, new_bytes):
+    (path := tmp_path / "rows.c").write_text(
+        "#include <stdlib.h>\n#define EACH for (int i = 0; i < n; i++)\n"
+        f"void make(int n, void **m) {{ {body} }}\n"
+    )
+    found = predict(path, "make", {"n": 1000}, machine=edited(tmp_path, page_fault_s=1))
+    assert found.duration_s == pytest.approx(new_bytes / 4096, abs=5)
+
+
 def test_a_gap_between_rows_costs_misses_and_a_deep_nest_is_priced_from_the_source(tmp_path):
     nest = "".join(f"for (int i{n} = 0; i{n} < n; i{n}++)\n" for n in range(14))
     (path := tmp_path / "rows.c").write_text(

@@ -17,6 +17,8 @@ def call_library(
 ) -> None:
     name, first = call.target, state["rdi"]
     result: int = Guess(scrambled(sum(state.values())) & 0xFFFFF)
+    if name in ("free", "realloc") and first:
+        body.frees.append((first, weight))
     if name in COPIES | FILLS:
         source = state["rsi"] if name in COPIES else None
         _transfer(Transfer((callers, call), weight, first, source, 0), state["rdx"], body)
@@ -24,9 +26,9 @@ def call_library(
     elif name in ALLOCATIONS:
         result = address_of(str([(one.place, one.number) for one in (*callers, call)]))
         size = state[_SIZE_ARGUMENTS[name]]
-        if type(size) is int and (name != "calloc" or type(first) is int):
-            size *= first if name == "calloc" else 1
-            body.allocations.append(Transfer((callers, call), weight, result, None, size))
+        is_known = type(size) is int and (name != "calloc" or type(first) is int)
+        size = size * (first if name == "calloc" else 1) if is_known else 0
+        body.allocations.append(Transfer((callers, call), weight, result, None, size))
         if name == "posix_memalign":
             state[first], result = result, 0
     for register in _LOST:

@@ -1,13 +1,15 @@
 """Prices each loop of the compiled code by the largest of throughput, latency and memory time."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from wattline.predictors.c.syntax import Place
 from wattline.predictors.cost.caches import Level
 from wattline.predictors.cost.code.counts import SourceCounts, SourceLoop
 from wattline.predictors.cost.code.footprint import IRREGULAR, Footprints
+from wattline.predictors.cost.code.heap import Heap
 from wattline.predictors.cost.code.pipeline import Chains, Link, Pipeline
 from wattline.predictors.cost.code.trace import Pass, Run, Sample, Visit
 from wattline.predictors.cost.code.traffic import Traffic, Work
@@ -35,13 +37,14 @@ class _Entry(NamedTuple):
     guessed: bool = False  # data decide how often
     sampled: bool = False  # a few of an outer loop's iterations stand for others that differ
     joined: float = 1.0  # the entries that one chain runs through
+    new_shares: tuple[Mapping[int, float], ...] = ()  # of the blocks that each outer loop allocates
 
 
 class Pricing:
     def __init__(self, table: MachineTable, counts: SourceCounts) -> None:
         self._table, self._counts = table, counts
         self._pipeline, self._footprints = Pipeline(table), Footprints(counts)
-        self._traffic = Traffic(table, self._footprints)
+        self._traffic, self._heap = Traffic(table, self._footprints), Heap()
         self._costs: dict[SourceLoop | None, LoopCost] = defaultdict(LoopCost)
         self._iterations: dict[SourceLoop | None, float] = defaultdict(float)
         self._guessed: set[SourceLoop | None] = set()
@@ -72,6 +75,7 @@ class Pricing:
             self._guessed.update([owner] if guessed else [])
             self._sampled.update([owner] if entry.sampled else [])
         cost, sampled = self._costs[owner], entry.sampled or not run.exhaustive
+        shares = (*entry.new_shares, self._heap.new_shares(run))
         for _, stands_for, body in (one for one in run.samples if one.stands_for):
             times, levels = entry.times * stands_for, entry.levels
             if body.runs or body.transfers:
@@ -82,15 +86,15 @@ class Pricing:
                     one.site[1].place, times * one.weight * self._traffic.transfer_s(one, levels)
                 )
             for one in body.allocations:
+                new = math.prod(share.get(one.target, 1) for share in shares)
                 cost.add_memory(
-                    one.site[1].place, self._traffic.page_faults_s(one, times * one.weight)
+                    one.site[1].place, self._traffic.page_faults_s(one, times * one.weight, new)
                 )
             serial = self._waits_of(run).serial if body.runs else ()
             for inner in body.runs:
                 joined = trips if inner.loop in serial else 1
-                self._run(
-                    inner, _Entry(times * inner.weight, levels, owner, guessed, sampled, joined)
-                )
+                entries = times * inner.weight
+                self._run(inner, _Entry(entries, levels, owner, guessed, sampled, joined, shares))
         self._own_time(run, entry.times, entry.levels, entry.joined, cost)
 
     def _fresh(self, run: Run) -> dict[object, float]:

@@ -36,6 +36,7 @@ class Pass:
     visits: "list[Visit | Run]" = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)
     allocations: list[Transfer] = field(default_factory=list)
+    frees: list[tuple[int, float]] = field(default_factory=list)  # addresses, with weights
     surprises: float = 0  # mispredicted branches
     size: float = 0  # instructions, with those of inner loops
 

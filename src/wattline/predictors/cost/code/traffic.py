@@ -13,6 +13,7 @@ from wattline.predictors.cost.code.trace import Run, Site, Transfer
 from wattline.predictors.cost.table import MachineTable
 
 _LARGEST_KEPT = 32 << 20  # by glibc
+_HEADER, _ALIGNMENT = 8, 16  # of its blocks
 _OVERLAP = 4  # two equal times take a fifth longer than either
 _CROWDED = 16 * LINE  # rows that are a multiple of this apart
 
@@ -90,8 +91,11 @@ class Traffic:
         lines = self._footprints.transfer_bytes(transfer) / LINE
         return (2 * each["call"] + lines * line_cycles) / self._table.clock_hz + lines * line_s
 
-    def page_faults_s(self, allocation: Transfer, times: float) -> float:
+    def page_faults_s(self, allocation: Transfer, times: float, new_share: float) -> float:
         """Freed memory is used again, but for blocks so large that malloc gives them back."""
+        if times * new_share > 1 and allocation.size <= _LARGEST_KEPT:  # they lie side by side
+            size = max(math.ceil((allocation.size + _HEADER) / _ALIGNMENT), 2) * _ALIGNMENT
+            return times * new_share * size / PAGE * self._table.page_fault_s
         fresh = times if allocation.size > _LARGEST_KEPT else min(times, 1)
         return fresh * (max(allocation.size, 0) // PAGE) * self._table.page_fault_s
 
