@@ -46,6 +46,7 @@ void wattline_enter(int many, ...) {
   va_end(given);
   if (calls >= WARM_UP) wattline_begin("predicted function");
   memset(iterations, 0, sizeof iterations), skipped = 0;
+  now(), now(); /* the clock's own code must be as warm as when its cost is measured */
   errno = 0, began = now();
   if (calls == WARM_UP) first = began;
 }
