@@ -11,7 +11,6 @@ examples:
 """
 
 import argparse
-import gc
 import sys
 from typing import Any
 
@@ -63,8 +62,6 @@ def execute(arguments: argparse.Namespace) -> int:
     if arguments.output and (len(versions) > 1 or len(functions) > 1 or _are_several(machines)):
         raise WattlineError("-o saves one prediction: make one at a time")
     options = _options(arguments, input_kind(first) == "firmware")
-    if not options.get("sweep"):
-        gc.disable()  # nearly all that is made here stays, so collecting would only cost time
     ranking = rank_predictions(versions, functions, machines, settings(arguments), **options)
     if arguments.output:
         ranking.best.save(arguments.output)

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from wattline.analysis.predicted import PredictedProfile, profile_of_prediction
 from wattline.core.errors import WattlineError
 from wattline.core.prediction import Prediction
+from wattline.predictors.garbage import uncollected
 from wattline.predictors.inputs import Files, Path, input_kind, paths_of, several
 from wattline.predictors.ranking import Ranking
 
@@ -47,15 +49,16 @@ def rank_predictions(
     if len(kinds) != 1:
         raise WattlineError("give either source or firmware to predict")
     wanted = [(files, function) for files in programs for function in functions or [None]]
-    if kinds == {True}:
-        if machines:
-            raise WattlineError("firmware runs on a --board, not a --machine")
-        found = [_from_firmware(*one, values or {}, options) for one in wanted]
-    else:
-        from wattline.predictors.from_source import predict_source
+    if kinds == {True} and machines:
+        raise WattlineError("firmware runs on a --board, not a --machine")
+    with nullcontext() if options.get("sweep") else uncollected():  # each size leaves garbage
+        if kinds == {True}:
+            found = [_from_firmware(*one, values or {}, options) for one in wanted]
+        else:
+            from wattline.predictors.from_source import predict_source
 
-        found = predict_source(wanted, machines, values or {}, **options)
-    return Ranking([profile_of_prediction(one) for one in found])
+            found = predict_source(wanted, machines, values or {}, **options)
+        return Ranking([profile_of_prediction(one) for one in found])
 
 
 def _from_firmware(

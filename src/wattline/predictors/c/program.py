@@ -1,6 +1,5 @@
 """A function, and all the source that it reaches."""
 
-import gc
 import re
 import sys
 from collections import Counter
@@ -17,6 +16,7 @@ from wattline.predictors.c.flags import find_database, read_database, source_fla
 from wattline.predictors.c.statements import FunctionReader
 from wattline.predictors.c.syntax import Function, Place, Site, Variable, written
 from wattline.predictors.c.unit import Unit, is_static, read_source, source_lines
+from wattline.predictors.garbage import uncollected
 from wattline.predictors.inputs import Path as FileName
 
 _PYTHON_FRAMES = 10_000
@@ -26,17 +26,15 @@ _DEFINITION = re.compile(r"\b(\w++)\s*+\((?=[^;{}]*\)[^;{}()]*+\{)")
 @contextmanager
 def deep_nesting(path: Path) -> Iterator[None]:
     """Room for long sums and chains of `else if`, and a message when that is not enough."""
-    before, collecting = sys.getrecursionlimit(), gc.isenabled()
-    gc.disable()  # nearly all that is made here stays, so collecting would only cost time
+    before = sys.getrecursionlimit()
     sys.setrecursionlimit(max(before, _PYTHON_FRAMES))
     try:
-        yield
+        with uncollected():
+            yield
     except RecursionError:
         raise WattlineError(f"{path}: statements, operators or calls nest too deeply") from None
     finally:
         sys.setrecursionlimit(before)
-        if collecting:
-            gc.enable()
 
 
 class Program:
