@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import os
 import re
 import shlex
 from importlib import import_module
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import needs
-from support.manual import SET_UPS, Desk
+from support.manual import IS_LITERAL, SET_UPS, Desk
 
 import wattline
 from wattline.cli.verbs import VERBS, parser_for
@@ -62,7 +61,7 @@ def test_every_verb_has_examples_that_fit_it(verb):
 
 
 @needs("cc")
-@pytest.mark.timeout(0 if os.environ.get("WATTLINE_LITERAL") else 240)
+@pytest.mark.timeout(0 if IS_LITERAL else 240)
 @pytest.mark.parametrize("page", [name for name in PAGES if blocks(PAGES[name], "sh|python")])
 def test_the_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

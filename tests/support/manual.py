@@ -33,6 +33,7 @@ from support.slurm import Slurm, has_slurm
 EXAMPLES = Path(__file__).parent.parent.parent / "examples"
 FIXTURES = PROGRAMS.parent / "fixtures"
 SET_UPS = {}
+IS_LITERAL = bool(os.environ.get("WATTLINE_LITERAL"))  # now, as each test clears such variables
 _OUTSIDE = r"\b10\.0\.0\.|\.example\b|/dev/tty|GPIB|\b(sudo|docker|apt-get|pip|npm) "
 _RIG = "channels.wall.meter = 'command:echo 90'\ncomponents.system = 'wall'\n"
 _SOLVER = """#include <stdio.h>
@@ -63,7 +64,7 @@ class Desk(ExitStack):
         self.swap(rf"(?m)^.*({pattern}).*$", "")
 
     def shorten(self, pattern, replacement):
-        if not os.environ.get("WATTLINE_LITERAL"):
+        if not IS_LITERAL:
             self.swap(pattern, replacement)
 
     def adapted(self, code):
