@@ -10,7 +10,7 @@ BENCHMARKS ?= overhead runtimes attribution regions report export day live compa
 
 # Many tests time real processes, so on a shared machine a failure gets another try.
 test: .venv/ready
-	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal --reruns 2 -m "not alone" $(TESTS)
+	$(BIN)/python -m pytest --numprocesses 3 --reruns 2 -m "not alone" $(TESTS)
 	$(if $(TESTS),,$(BIN)/python -m pytest --reruns 1 -m alone)
 
 lint: .venv/ready
@@ -43,6 +43,6 @@ lock: .venv/ready
 .venv/ready: pyproject.toml requirements-dev.lock
 	$(PYTHON) -m venv .venv || { $(PYTHON) -m venv --without-pip .venv && \
 		$(PYTHON) -m pip --python $(BIN)/python install --quiet pip; }
-	$(BIN)/python -m pip install --quiet --no-compile -r requirements-dev.lock
+	$(BIN)/python -m pip install --quiet -r requirements-dev.lock
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
 	touch $@
