@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.commands import assert_adds_up
 from support.jobs import job_of
-from support.synthetic import PACKAGE, PID, START_NS, Script, bursts
+from support.synthetic import PACKAGE, PID, START_NS, Script, bursts, work_in_a_gap
 
 from wattline import WattlineError, import_log
 from wattline.analysis.attribution import attribute
@@ -198,22 +198,11 @@ def test_a_sensor_that_never_moves_gives_way_to_the_model():
 
 @pytest.mark.parametrize("nodes", [1, 2])
 def test_what_lies_in_a_gap_is_unknown_and_takes_nothing_from_the_rest(nodes):
-    scripts = [Script(10, node=f"node{number}") for number in range(nodes)]
+    scripts = [work_in_a_gap(f"node{number}") for number in range(nodes)]
     for script in scripts:
-        script.task(200, name="unseen", time=4.0, parent=PID)
-        script.task(200, name="unseen", time=7.0, event=schema.TASK_EXIT)
-        script.runs(PID, [0, 7], [4, 10])
-        script.runs(200, 4, 7)
-        times = np.arange(0.001, 10, 0.002)
-        hidden = (times > 4) & (times < 7)
-        stacks = np.where(hidden, script.stack("main", "hidden"), script.stack("main", "shown"))
-        script.samples(np.where(hidden, 200, PID), times, stacks)
         script.lists["regions"] = ["before", "within", "across"]
         spans = {"start": [0, 4.5, 2], "end": [2, 6.5, 9], "open_ns": [2e9, 2e9, 7e9]}
         script.add(schema.SPANS, tid=[PID, 200, PID], region=[0, 1, 2], kind=BEGIN, **spans)
-        times = np.r_[0:4.01:0.1, 7:10.01:0.1]
-        script.readings(PACKAGE._replace(kind="power", scale=1), times, 30)
-        script.calibrated(package_0=10)
     profile = job_of(scripts)
     for by, name in (("region", "within"), ("process", "unseen"), ("thread", "unseen")):
         row = named(profile, by)[name]

@@ -1,16 +1,15 @@
 """Each known format, in small files written here, and in real ones under $WATTLINE_DATA."""
 
 import csv
-import json
 import os
 import re
 import struct
-import zipfile
 import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support.meter_logs import write_ppk2
 from support.synthetic import Script
 
 from wattline import WattlineError
@@ -205,14 +204,6 @@ def test_psim_operations_become_regions(tmp_path):
     )
     rows = import_log(tmp_path / "a.simulate").rows("region")
     assert {row["name"]: row["energy_j"] for row in rows} == {"Init": 5, "Run": 15, "Save": 20}
-
-
-def write_ppk2(path, microamperes):
-    samples = np.zeros(len(microamperes), "<f4,<u2")
-    samples["f0"] = microamperes
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("metadata.json", json.dumps({"metadata": {"samplesPerSecond": 1000}}))
-        archive.writestr("session.raw", samples.tobytes())
 
 
 def write_ppk(path, microamperes):

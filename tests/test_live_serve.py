@@ -1,7 +1,6 @@
 import json
 import random
 import shutil
-import socket
 import subprocess
 import time
 import urllib.parse
@@ -10,7 +9,7 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 
 import pytest
-from support.commands import PYTHON, assert_refused, needs, start, wait_for, wattline
+from support.commands import PYTHON, assert_refused, free_port, needs, start, wait_for, wattline
 
 from wattline.live import serve
 from wattline.live.cgroups import Owner
@@ -131,8 +130,7 @@ def test_promtool_accepts_the_page_even_with_an_awkward_name():
 
 @needs("prometheus")
 def test_prometheus_computes_the_simulated_watts(machine, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        address = f"127.0.0.1:{spare.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
 
     def query(text):
         with suppress(OSError):

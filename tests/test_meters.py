@@ -20,7 +20,15 @@ from support.commands import (
     wait_for,
     wattline,
 )
-from support.meters import ScpiServer, SerialMeter, finish, first_watts, opened, packet, printing
+from support.meters import (
+    SerialMeter,
+    finish,
+    first_watts,
+    opened,
+    packet,
+    printing,
+    yokogawa,
+)
 
 import wattline as library
 from wattline.core.errors import WattlineError
@@ -72,8 +80,7 @@ def simulated_visa(tmp_path, monkeypatch):
 def wattmeter(monkeypatch):
     pytest.importorskip("pyvisa_py")
     monkeypatch.setenv("PYVISA_LIBRARY", "@py")
-    answers = {"*IDN?": "YOKOGAWA,WT310", ":STAT:ERR?": '0,"No error"', ":NUM:NORM:VAL?": "80E+00"}
-    with ScpiServer(answers) as server:
+    with yokogawa() as server:
         yield server
 
 

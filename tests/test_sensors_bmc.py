@@ -3,12 +3,11 @@
 import base64
 import math
 import os
-import subprocess
 import threading
 from contextlib import closing
 
 import pytest
-from support.bmc import CHASSIS, Redfish, dcmi, link, service
+from support.bmc import CHASSIS, Redfish, dcmi, link, make_certificate, service
 from support.commands import assert_refused, by_name, measured, needs, wait_for, wattline
 from support.sensor_trees import Seen, add_acpi_meter, mean_watts, write
 
@@ -223,10 +222,7 @@ def test_no_error_holds_a_secret(url, environment, words):
 @needs("openssl")
 def test_a_run_over_verified_tls_keeps_no_secret(tmp_path):
     certificate, key, output = tmp_path / "bmc.pem", tmp_path / "bmc.key", tmp_path / "run.wattline"
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
-    names = ["-subj", "/CN=bmc", "-addext", "subjectAltName=IP:127.0.0.1"]
-    files = ["-out", certificate, "-keyout", key]
-    subprocess.run([*request.split(), *names, *files], check=True, capture_output=True)
+    make_certificate(certificate, key)
     with Redfish(ONE, NEEDS_ACCOUNT, (certificate, key)) as bmc:
         environment = os.environ | ACCOUNT | {"WATTLINE_METER": f"redfish:{bmc.url}"}
         assert_refused(wattline("run", "--", "true", env=environment), "not trusted", "CA_FILE")

@@ -4,7 +4,7 @@ import os
 from functools import cache
 
 import numpy as np
-from support.synthetic import PACKAGE, PID, Script, bursts
+from support.synthetic import PACKAGE, PID, Script, bursts, work_in_a_gap
 
 from wattline.analysis.attribution import attribute
 from wattline.core import schema
@@ -144,21 +144,10 @@ def tangled(seed):
 
 
 def unseen():
-    """At 30 W, but for a gap from 4 s to 7 s, in which alone one process runs."""
-    script = Script(10)
-    script.task(200, name="unseen", time=4.0, parent=PID)
-    script.task(200, name="unseen", time=7.0, event=schema.TASK_EXIT)
-    script.runs(PID, [0, 7], [4, 10])
-    script.runs(200, 4, 7)
-    times = np.arange(0.001, 10, 0.002)
-    hidden = (times > 4) & (times < 7)
-    stacks = np.where(hidden, script.stack("main", "hidden"), script.stack("main", "shown"))
-    script.samples(np.where(hidden, 200, PID), times, stacks)
+    script = work_in_a_gap()
     script.lists["regions"] = ["within", "across"]
     spans = {"start": [4.5, 2], "end": [6.5, 9], "open_ns": [2e9, 7e9]}
     script.add(schema.SPANS, tid=[200, PID], region=[0, 1], calls=1, kind=3, **spans)
-    script.readings(PACKAGE._replace(kind="power", scale=1), np.r_[0:4.01:0.1, 7:10.01:0.1], 30)
-    script.calibrated(package_0=10)
     return [script]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import ssl
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -94,3 +95,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+
+def make_certificate(certificate, key):
+    """Self-signed, for 127.0.0.1."""
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
+    names = ["-subj", "/CN=bmc", "-addext", "subjectAltName=IP:127.0.0.1"]
+    files = ["-out", certificate, "-keyout", key]
+    subprocess.run([*request.split(), *names, *files], check=True, capture_output=True)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -84,3 +85,8 @@ def assert_adds_up(profile):
             assert sum(values) == pytest.approx(whole, rel=1e-9, abs=1e-9), kind
     counted = [row["total_j"] or 0 for row in profile.rows("domain") if row["counted"]]
     assert sum(counted) == pytest.approx(profile.total_j)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

@@ -4,15 +4,12 @@ A page's function prepares a `Desk`. It swaps in the stand-ins' addresses, leave
 change the machine, and shortens what takes long. With WATTLINE_LITERAL=1, nothing is shortened.
 """
 
-import json
 import os
 import re
 import shlex
 import shutil
-import socket
 import subprocess
 import sys
-import zipfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -21,12 +18,13 @@ import pytest
 
 import wattline
 from support import counted
-from support.bmc import Redfish, service
+from support.bmc import Redfish, make_certificate, service
 from support.cluster import NO_NETWORK, Cluster, has_namespaces, mpi_tools
+from support.commands import free_port
 from support.firmware import GCC, SOURCES, build_firmware
 from support.jobs import generated_node, job_of
-from support.meter_logs import Meter, Run
-from support.meters import ScpiServer, SerialMeter, packet
+from support.meter_logs import Meter, Run, write_ppk2
+from support.meters import SerialMeter, packet, yokogawa
 from support.simulation import PROGRAMS
 from support.slurm import Slurm, has_slurm
 
@@ -175,7 +173,6 @@ def _(desk):
         shutil.copy("job.wattline", f"{name}.wattline")
     desk.swap("--pid 4321", f"--pid {desk.sleeper()}")
     desk.shorten("--duration 10", "--duration 0.2")
-    desk.leave_out(r"apt-get|pip install|npm|pytest")
 
 
 @page("runtimes")
@@ -273,9 +270,9 @@ def _(desk):
     write("rig.toml", _RIG)
     job_of([generated_node(number, 4)[0] for number in range(2)]).save("job.wattline")
     for place in range(2):
-        nodes = [generated_node(number, 4)[0] for number in range(2)]
-        nodes[place].facts["node"], nodes[1 - place].facts["node"] = "node0", "node1"
-        job_of(nodes).save(f"run{place}.wattline")
+        parts = [generated_node(number, 4)[0] for number in range(2)]
+        parts[place].facts["node"], parts[1 - place].facts["node"] = "node0", "node1"
+        job_of(parts).save(f"run{place}.wattline")
     desk.swap(" run2.wattline run3.wattline", " --node node0")
     desk.swap("a:8,b:8,c:8,d:8|a,b,c,d", "node0,node1")
     desk.swap(r"""node( |=")a\b""", r"node\1node0")
@@ -315,9 +312,7 @@ def _(desk):
     run.script.recording().save("job.wattline")
     log = run.write_log(Path("wall.csv"), Meter())
     log.write_text(log.read_text().replace("power_w", "Watts"))
-    with zipfile.ZipFile("capture.ppk2", "w") as archive:
-        archive.writestr("metadata.json", json.dumps({"metadata": {"samplesPerSecond": 1000}}))
-        archive.writestr("session.raw", np.ones(1000, "<f4,<u2").tobytes())
+    write_ppk2("capture.ppk2", np.ones(1000))
 
 
 @page("sensors")
@@ -325,9 +320,7 @@ def _(desk):
     desk.needs("openssl")
     desk.solver()
     write(".config/bmc-password", "secret").chmod(0o600)
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
-    request += " -subj /CN=bmc -addext subjectAltName=IP:127.0.0.1 -out .config/bmc.pem -keyout key"
-    subprocess.run(request.split(), check=True, capture_output=True)
+    make_certificate(".config/bmc.pem", "key")
     desk.environment["WATTLINE_REDFISH_CA_FILE"] = ".config/bmc.pem"
     bmc = Redfish(service(one={"power": 300}), certificate=(".config/bmc.pem", "key"))
     desk.swap("https://bmc.example", desk.enter_context(bmc).url)
@@ -340,14 +333,12 @@ def _(desk):
     desk.solver()
     write("Makefile", "all:\n\ttrue\n")
     script("read-plug", "echo 41500")
-    answers = {"*IDN?": "YOKOGAWA,WT310", ":STAT:ERR?": '0,"No error"', ":NUM:NORM:VAL?": "80E+00"}
-    desk.swap(r"TCPIP::\S+", desk.enter_context(ScpiServer(answers)).resource)
+    desk.swap(r"TCPIP::\S+", desk.enter_context(yokogawa()).resource)
     rig = Path("examples/rig.toml")
     ports = [desk.enter_context(SerialMeter(packet("100.0"))).port for _ in range(10)]
     rig.write_text(re.sub(r"/dev/ttyUSB(\d)", lambda found: ports[int(found[1])], rig.read_text()))
     write("rig.toml", _RIG)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        number = free.getsockname()[1]
+    number = free_port()
     desk.swap(r"--host 10\.0\.0\.2", f"--port {number} & trap 'kill $!' EXIT; listening")
     script("bin/listening", f"until bash -c ': </dev/tcp/127.0.0.1/{number}'; do sleep 0.1; done")
     desk.swap(r"server:10\.0\.0\.2", f"server:127.0.0.1:{number}")

@@ -1,5 +1,7 @@
 """A simulated run, and the log that a noisy wall meter with a wrong clock would keep of it."""
 
+import json
+import zipfile
 from typing import NamedTuple
 
 import numpy as np
@@ -96,3 +98,11 @@ class Run:
         ends = np.array([0, self.duration_s])
         found = alignment["offset_s"] + ends * (1 + (alignment["drift_ppm"] or 0) * 1e-6)
         return abs(found - (meter.before_s + ends) * (1 + meter.drift_ppm * 1e-6)).max()
+
+
+def write_ppk2(path, microamperes):
+    samples = np.zeros(len(microamperes), "<f4,<u2")
+    samples["f0"] = microamperes
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("metadata.json", json.dumps({"metadata": {"samplesPerSecond": 1000}}))
+        archive.writestr("session.raw", samples.tobytes())

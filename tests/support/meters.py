@@ -139,3 +139,9 @@ def finish(meter):
     for code, message in caveats:
         messages[code] = messages.get(code, "") + message
     return rows, messages
+
+
+def yokogawa():
+    """A WT310 that reads 80 W."""
+    answers = {"*IDN?": "YOKOGAWA,WT310", ":STAT:ERR?": '0,"No error"', ":NUM:NORM:VAL?": "80E+00"}
+    return ScpiServer(answers)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support.commands import wait_for
+from support.commands import free_port, wait_for
 
 _PATH = f"{os.environ['PATH']}:/usr/sbin"
 _TOOLS = ("munged", "slurmctld", "slurmd", "srun", "sbatch")
@@ -52,11 +52,6 @@ def has_slurm():
 needs_slurm = pytest.mark.skipif(not has_slurm(), reason="needs Slurm and munge")
 
 
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 class Slurm:
     """One node that claims `cpus` CPUs. Slurm's commands find it through `environment`."""
 
@@ -94,8 +89,8 @@ class Slurm:
             host=socket.gethostname().partition(".")[0],
             user=getpass.getuser(),
             folder=self.folder,
-            port=_free_port(),
-            node_port=_free_port(),
+            port=free_port(),
+            node_port=free_port(),
             cpus=cpus,
         )
         (self.folder / "slurm.conf").write_text(text)

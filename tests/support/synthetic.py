@@ -153,3 +153,19 @@ def bursts(watts, burst_s, duration_s=10.0, threads=1, lag_s=0.0, noise=0.0, see
     script.counter(joules_at)
     script.calibrated(package_0=10.0)
     return script, truth
+
+
+def work_in_a_gap(node="synthetic"):
+    """At 30 W, but for a gap from 4 s to 7 s, in which alone process 200 runs."""
+    script = Script(10, node=node)
+    script.task(200, name="unseen", time=4.0, parent=PID)
+    script.task(200, name="unseen", time=7.0, event=schema.TASK_EXIT)
+    script.runs(PID, [0, 7], [4, 10])
+    script.runs(200, 4, 7)
+    times = np.arange(0.001, 10, 0.002)
+    hidden = (times > 4) & (times < 7)
+    stacks = np.where(hidden, script.stack("main", "hidden"), script.stack("main", "shown"))
+    script.samples(np.where(hidden, 200, PID), times, stacks)
+    script.readings(PACKAGE._replace(kind="power", scale=1), np.r_[0:4.01:0.1, 7:10.01:0.1], 30)
+    script.calibrated(package_0=10)
+    return script

@@ -6,10 +6,11 @@ import os
 from contextlib import suppress
 from functools import cache
 
-from test_import_formats import LOGS, write_ppk, write_ppk2
+from test_import_formats import LOGS, write_ppk
 
 import wattline
 from support.fuzzing.target import ROOT, assert_figures, assert_sound, target, written
+from support.meter_logs import write_ppk2
 from wattline.experiment.parameters import parse_cpus, parse_parameters, parse_share
 from wattline.experiment.templates import check_placeholders, fill
 from wattline.experiment.tuning.config import read_config
